@@ -1,0 +1,1 @@
+"""A kube-scheduler extender with a memory of bad nodes and an eye on DaemonSets."""

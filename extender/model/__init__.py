@@ -1,0 +1,1 @@
+"""Slim records of pods, nodes and DaemonSets; resources, selectors and taints."""

@@ -1,0 +1,41 @@
+"""The record kept for each PodDisruptionBudget."""
+
+from msgspec import Struct
+
+from extender.model import wire
+from extender.model.placement import equalities, satisfies
+from extender.model.pod import Pod
+
+
+class Budget(Struct, frozen=True, gc=False):
+    uid: str
+    namespace: str
+    name: str
+    selector: tuple[wire.Expression, ...] | None
+    """None selects no pod; empty selects all."""
+    allowed: int
+    unready_are_free: bool
+
+    def covers(self, pod: Pod) -> bool:
+        return (
+            self.selector is not None
+            and pod.namespace == self.namespace
+            and all(satisfies(pod.labels, expression) for expression in self.selector)
+        )
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+def read_budget(budget: wire.Budget) -> Budget:
+    metadata, selector, status = budget.metadata, budget.spec.selector, budget.status
+    current = status.observed_generation >= metadata.generation
+    return Budget(
+        metadata.uid,
+        metadata.namespace,
+        metadata.name,
+        equalities(selector.match_labels) + selector.match_expressions if selector else None,
+        allowed=max(status.disruptions_allowed, 0) if current else 0,
+        unready_are_free=budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
+        or status.current_healthy >= status.desired_healthy > 0,
+    )

@@ -1,0 +1,13 @@
+"""The names that users and other replicas rely on."""
+
+from typing import Final
+
+APP: Final = "tabu-extender"
+
+FORBID_NODES: Final = "tabu-extender/forbid-nodes"
+AVOID_NODES: Final = "tabu-extender/avoid-nodes"
+HOLD_ROOM: Final = "tabu-extender/hold-room"
+EVICTABLE: Final = "tabu-extender/evictable"
+MEMORY: Final = "tabu-extender/memory"
+WOKEN_AT: Final = "tabu-extender/woken-at"
+SETTINGS: Final = "tabu-extender/settings"

@@ -1,0 +1,93 @@
+"""The `forbid-nodes` and `avoid-nodes` annotations."""
+
+import math
+import re
+from collections.abc import Mapping
+
+from msgspec import Struct
+from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError
+from pydantic_core import from_json
+
+from extender.model import names
+from extender.model.sharing import shared
+
+MAX_ENTRIES = 5000
+
+# Brackets and quotes part names too, so `["a", "b"]`, `[a, b]` and `a b` are all one syntax.
+_WORD = re.compile(r"""[^\s,;\[\]"'\u201c\u201d\u2018\u2019\ufeff]+""")
+_NODE_NAME = re.compile(r"[a-z0-9](?:[-.a-z0-9]{0,251}[a-z0-9])?")
+
+
+class Listing(Struct, frozen=True, gc=False):
+    reason: str = ""
+    until: float = math.inf
+
+
+NodeList = Mapping[str, Listing]
+_FOR_EVER = Listing()
+
+
+class NodeLists(Struct, frozen=True, gc=False):
+    forbid: NodeList
+    avoid: NodeList
+    problems: tuple[str, ...]
+    """What could not be read. The readable entries beside it still count."""
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    node: str
+    reason: str | None = None
+    until: AwareDatetime | None = None
+
+
+@shared
+def read_node_lists(forbid: str, avoid: str) -> NodeLists:
+    forbidden, forbid_problem = _read(forbid)
+    avoided, avoid_problem = _read(avoid)
+    found = {names.FORBID_NODES: forbid_problem, names.AVOID_NODES: avoid_problem}
+    return NodeLists(forbidden, avoided, tuple(f"{k}: {v}" for k, v in found.items() if v))
+
+
+def _read(value: str) -> tuple[NodeList, str]:
+    """The entries that can be read, and the first problem."""
+    try:
+        items = from_json(value.encode()) if "{" in value else _WORD.findall(value)
+    except ValueError as error:
+        return {}, f"not valid JSON: {error}"
+    if not isinstance(items, list):
+        items = [items]
+    if len(items) > MAX_ENTRIES:
+        return {}, f"{len(items)} entries, but the limit is {MAX_ENTRIES}"
+
+    nodes: dict[str, Listing] = {}
+    problem = ""
+    for item in items:
+        try:
+            name, listing = _read_item(item)
+        except ValueError as error:
+            problem = problem or str(error)
+            continue
+        if name not in nodes or nodes[name].until < listing.until:
+            nodes[name] = listing
+    return nodes, problem
+
+
+def _read_item(item: object) -> tuple[str, Listing]:
+    if isinstance(item, str):
+        typed, listing = item, _FOR_EVER
+    elif isinstance(item, dict):
+        try:
+            entry = _Entry.model_validate({key.lower(): value for key, value in item.items()})
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise ValueError(f"key {str(first['loc'][0])[:64]!r}: {first['msg']}") from None
+        until = entry.until.timestamp() if entry.until else math.inf
+        typed, listing = entry.node, Listing((entry.reason or "")[:256], until)
+    else:
+        raise ValueError("each entry must be a node name or an object with the key 'node'")
+    name = typed.strip().lower().removeprefix("node/")  # as `kubectl get -o name` prints it
+    if not _NODE_NAME.fullmatch(name):
+        raise ValueError(f"{typed[:64]!r} is not a node name")
+    return name, listing

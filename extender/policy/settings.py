@@ -1,0 +1,118 @@
+"""Every figure that an operator can change. Durations are held in seconds."""
+
+import re
+from difflib import get_close_matches
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+from extender.model.duration import read_duration, spell_duration
+
+
+def _split(value: object) -> object:
+    """`a, b` and `["a", "b"]`, as a variable or a YAML scalar holds them, mean a list."""
+    return re.findall(r"""[^\s,;\[\]"']+""", value) if isinstance(value, str) else value
+
+
+def _namespace(name: str) -> str:
+    name = name.strip().lower()
+    if not re.fullmatch(r"\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+        raise ValueError(f'{name[:64]!r} is neither a namespace nor "*"')
+    return name
+
+
+Duration = Annotated[float, BeforeValidator(read_duration), PlainSerializer(spell_duration)]
+Period = Annotated[Duration, Field(gt=0, le=7 * 24 * 3600)]
+Count = Annotated[int, Field(ge=1)]
+Namespace = Annotated[str, AfterValidator(_namespace)]
+Namespaces = Annotated[tuple[Namespace, ...], BeforeValidator(_split)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, frozen=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        known = [to_camel(name) for name in cls.model_fields]
+        for key in given:
+            if key not in known:
+                raise ValueError(f"unknown key {key!r}; did you mean {_nearest(str(key), known)}?")
+        # A key with nothing after it, such as a section that is all comments, keeps its default.
+        return {key: value for key, value in given.items() if value is not None}
+
+
+def _nearest(key: str, known: list[str]) -> str:
+    """The closest key here, or else one that belongs in another section."""
+    paths = {
+        to_camel(name): f"{section}.{to_camel(name)}"
+        for section, values in Settings()
+        for name in type(values).model_fields
+    } | {name: name for name in known}
+    close = get_close_matches(key, known, 1, 0.75) or get_close_matches(key, paths, 1, 0)
+    return repr(paths[close[0]])
+
+
+class DaemonSettings(Section):
+    hold_for: Namespaces = ("*",)
+    evict_for: Namespaces = ()
+    evict_after: Duration = 30
+    min_priority: Annotated[int, Field(ge=-(2**31), lt=2**31)] = 0
+    hold_expected: Period = 120
+    hold_unproven: Period = 10
+    hold_pending: Period = 600
+    hold_after_eviction: Period = 60
+    wait_for_whole: Duration = 60
+    evictions_per_minute: Count = 10
+    schedulers: Annotated[tuple[str, ...], BeforeValidator(_split)] = ("default-scheduler",)
+
+    def evicts_for(self, namespace: str) -> bool:
+        return "*" in self.evict_for or namespace in self.evict_for
+
+    def holds_for(self, namespace: str) -> bool:
+        # Room made without a hold would go straight to the next pending pod.
+        return "*" in self.hold_for or namespace in self.hold_for or self.evicts_for(namespace)
+
+    def rank(self, priority: int) -> int:
+        return max(priority, self.min_priority)
+
+
+class TabuSettings(Section):
+    first_ban: Period = 10
+    longest_ban: Period = 120
+    trial: Period = 10
+    avoid_after_rejection: Duration = 3600
+    avoid_after_eviction: Duration = 600
+    poison_nodes: Count = 10
+    black_hole_workloads: Count = 3
+    black_hole_window: Period = 300
+    black_hole_percent: Annotated[int, Field(ge=1, le=100)] = 10
+
+    @model_validator(mode="after")
+    def _bans_grow(self) -> Self:
+        if self.first_ban > self.longest_ban:
+            raise ValueError("firstBan must not exceed longestBan")
+        return self
+
+
+class ClusterSettings(Section):
+    lease_namespace: Namespace = "kube-system"
+    lease_duration: Annotated[Period, Field(ge=3)] = 15
+    watch_timeout: Annotated[Period, Field(ge=3)] = 30
+
+
+class Settings(Section):
+    daemons: DaemonSettings = DaemonSettings()
+    tabu: TabuSettings = TabuSettings()
+    cluster: ClusterSettings = ClusterSettings()

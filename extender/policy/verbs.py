@@ -1,0 +1,213 @@
+"""The answers to filter, prioritize and preempt."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from extender.model.nodelists import NodeList
+from extender.model.pod import Pod
+from extender.model.resources import Resources, total
+from extender.model.workload import Reference
+from extender.policy.bans import Place
+from extender.policy.objection import Objection, Objections, Rule
+from extender.policy.offer import Offer
+
+if TYPE_CHECKING:
+    from extender.policy.engine import Engine
+
+BEST, OWING, SECOND_WORST, WORST = 10, 9, 8, 0
+
+# Below this many nodes the scheduler offers every one that fits; from here on, a sample.
+_SMALLEST_SAMPLE = 100
+_MAX_EARLY = 1024
+
+
+class _Verdict(Struct, gc=False):
+    refused: Objections
+    owing: Collection[str] = ()
+    """The owing nodes that the pod may take room on."""
+    trials: Sequence[Place] = ()
+    stuck: bool = False
+    """No node is left."""
+
+
+class Verbs:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._state = engine.state
+        self._early: dict[str, _Verdict] = {}
+        """Verdicts on pods that the watch has yet to show. They take effect when it does."""
+        self._samples: dict[str, int] = {}
+
+    def filter(self, pod: Pod, offer: Offer, now: float) -> Objections:
+        """The refused nodes. Only a pod that the watch shows as unbound changes any state."""
+        if not self._state.is_unbound(pod.uid):
+            verdict = self._preview(pod, offer, now)
+            if self._state.is_ahead(pod):
+                self._early[pod.uid] = verdict
+                if len(self._early) > _MAX_EARLY:
+                    del self._early[next(iter(self._early))]
+            return verdict.refused
+
+        self._engine.flights.land(pod.uid)
+        self._engine.wakeups.forget(pod.uid)
+        if self._state.fresh:
+            self._engine.holds.infer_untainted(pod, offer, now)
+        verdict = self._judge(pod, offer, now)
+        self._commit(pod, verdict, now)
+        return verdict.refused
+
+    def refused(self, pod: Pod, offer: Offer, now: float) -> Objections:
+        """What `filter` would answer, with no effect."""
+        return self._preview(pod, offer, now).refused
+
+    def catch_up(self, pod: Pod, now: float) -> None:
+        if verdict := self._early.pop(pod.uid, None):
+            self._commit(pod, verdict, now)
+            if verdict.stuck:
+                self._engine.wakeups.wake(pod.uid)  # The refusal may have ended in the meantime.
+
+    def forget(self, uid: str) -> None:
+        """The pod needs a node no longer."""
+        self._engine.flights.land(uid)
+        self._engine.wakeups.forget(uid)
+        self._samples.pop(uid, None)
+
+    def _preview(
+        self, pod: Pod, offer: Offer, now: float, freed: Mapping[str, Resources] | None = None
+    ) -> _Verdict:
+        with self._engine.flights.without(pod.uid):
+            return self._judge(pod, offer, now, freed)
+
+    def _judge(
+        self, pod: Pod, offer: Offer, now: float, freed: Mapping[str, Resources] | None = None
+    ) -> _Verdict:
+        engine = self._engine
+        owing = engine.holds.owing(offer, now)
+        if pod.daemon:
+            return _Verdict({}, () if engine.holds.is_owed(pod, owing) else list(owing))
+
+        # Where rules overlap, the one that is likely to last longest has the last word.
+        refused: Objections = {}
+        if owing:
+            engine.flights.expire(now)
+            refused = engine.holds.judge(pod, owing, now, freed)
+        if pacing := engine.pacing.judge(pod, now):
+            refused = dict.fromkeys(offer.names, pacing)
+        banned, trials = engine.bans.judge(pod, offer, now)
+        refused |= banned
+        for carrier, lists in self._state.node_lists(pod):
+            refused |= _listed(Rule.FORBID_NODES, carrier, lists.forbid, offer, now)
+
+        if not refused:
+            return _Verdict(refused, list(owing), trials)
+        return _Verdict(
+            refused,
+            [node for node in owing if node not in refused],
+            [place for place in trials if place[1] not in refused],
+            stuck=offer.is_covered_by(refused.keys()),
+        )
+
+    def _commit(self, pod: Pod, verdict: _Verdict, now: float) -> None:
+        engine = self._engine
+        if verdict.stuck:
+            engine.wakeups.refused(pod.uid, verdict.refused)
+            self._resample(pod, len(verdict.refused))
+            return
+        engine.flights.depart(pod, verdict.owing, now)
+        engine.pacing.attempt(pod, now)
+        if verdict.trials:
+            engine.bans.begin_trials(pod.uid, list(verdict.trials), now)
+
+    def _resample(self, pod: Pod, offered: int) -> None:
+        """The scheduler takes no second sample, so wake the pod until it has seen every node."""
+        if offered >= _SMALLEST_SAMPLE:
+            seen = self._samples[pod.uid] = self._samples.get(pod.uid, 0) + offered
+            if seen < len(self._state.nodes):
+                self._engine.wakeups.wake(pod.uid)
+
+    def avoided(self, pod: Pod, offer: Offer, now: float) -> Objections:
+        """Nodes to use only if nothing else fits."""
+        if pod.daemon:
+            return {}
+        avoided = self._engine.avoidance.after_pressure(pod, offer, now)
+        avoided |= self._engine.bans.avoided(pod, offer, now)
+        for carrier, lists in self._state.node_lists(pod):
+            avoided |= _listed(Rule.AVOID_NODES, carrier, lists.avoid, offer, now)
+        return avoided
+
+    def awaits_siblings(self, pod: Pod) -> bool:
+        """Whether the scores depend on where other replicas have just been placed."""
+        engine = self._engine
+        return pod.workload in engine.avoidance.evicted and engine.flights.siblings(pod) > 0
+
+    def prioritize(self, pod: Pod, offer: Offer, now: float) -> dict[str, int]:
+        """A score for each node, or none at all when there is nothing to prefer."""
+        engine = self._engine
+        if pod.daemon:
+            return dict.fromkeys(offer.among({pod.target}), BEST) if pod.target else {}
+        owing = engine.holds.owing(offer, now)
+        avoided = self.avoided(pod, offer, now)
+        evicted = engine.avoidance.after_eviction(pod, offer, now).keys()
+        if not (owing or avoided or evicted):
+            return {}
+
+        scores = dict.fromkeys(offer.names, BEST) | dict.fromkeys(owing, OWING)
+        if evicted:
+            unseen = engine.flights.siblings(pod)
+            crowded = engine.avoidance.crowded(pod, offer, evicted, unseen)
+            # These tie, so that the scheduler's own spreading decides between them. They must
+            # still beat a node that is avoided outright.
+            scores |= dict.fromkeys(crowded | evicted, SECOND_WORST if avoided else WORST)
+        return scores | dict.fromkeys(avoided, WORST)
+
+    def preempt(self, pod: Pod, candidates: Mapping[str, Sequence[str]], now: float) -> list[str]:
+        """The nodes on which preempting the given victims, by UID, would let the pod run."""
+        wakeups = self._engine.wakeups
+        real = self._state.is_unbound(pod.uid)
+        brief = wakeups.take_brief(pod.uid) if real else {}
+        if any(now < objection.until for objection in brief.values()):
+            return []  # A node that fits is about to open, and `filter` has set the alarm.
+
+        pods = self._state.pods
+        victims = {
+            node: [pods[uid] for uid in uids if uid in pods] for node, uids in candidates.items()
+        }
+        freed = {
+            # A terminating daemon pod's room is already counted as its successor's.
+            node: total(v.demand.resources for v in gone if not (v.daemon and v.deleting))
+            for node, gone in victims.items()
+        }
+        refused = self._preview(pod, Offer(lambda: list(candidates)), now, freed).refused
+        for node, gone in victims.items():
+            if node not in refused and any(self._is_spared(victim, pod) for victim in gone):
+                refused[node] = Objection(Rule.HOLD, math.inf, "a daemon pod ranks as high")
+        kept = [node for node in candidates if node not in refused]
+        if real and refused and not kept:
+            wakeups.refused(pod.uid, refused)
+            wakeups.take_brief(pod.uid)
+        return kept
+
+    def _is_spared(self, victim: Pod, preemptor: Pod) -> bool:
+        daemonset = self._state.daemonsets.get(victim.workload.uid)
+        return (
+            daemonset is not None
+            and self._engine.debts.is_held_for(daemonset)
+            and not (victim.polite or victim.deleting)
+            and self._engine.settings.daemons.rank(victim.priority) >= preemptor.priority
+        )
+
+
+def _listed(
+    rule: Rule, carrier: Reference, nodes: NodeList, offer: Offer, now: float
+) -> Objections:
+    source = f"annotation on {carrier}"
+    return {
+        node: Objection(rule, entry.until, f"{source}: {entry.reason}" if entry.reason else source)
+        for node in offer.among(nodes.keys())
+        if now < (entry := nodes[node]).until
+    }

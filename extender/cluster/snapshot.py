@@ -1,0 +1,33 @@
+"""One look at the cluster, for the commands."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection
+from typing import Any
+
+from extender.cluster.client import Client
+from extender.cluster.kinds import WATCHED, Feed, Kind, feeds
+from extender.cluster.listing import pages
+from extender.policy.engine import Engine
+from extender.policy.settings import Settings
+
+
+async def snapshot(
+    client: Client,
+    settings: Settings,
+    progress: Callable[[int], None],
+    kinds: Collection[Kind[Any]] = WATCHED,
+) -> Engine:
+    """The policy as a service that had just started would have it. `progress` counts objects."""
+    engine = Engine(settings)
+
+    async def load(feed: Feed[Any]) -> None:
+        async for page in pages(client, feed.kind):
+            now = time.time()
+            for item in page.items or ():
+                feed.put(item, now, True)
+            progress(len(page.items or ()))
+
+    await asyncio.gather(*(load(feed) for feed in feeds(engine) if feed.kind in kinds))
+    engine.set_fresh(True)
+    return engine

@@ -1,0 +1,119 @@
+"""All the watches together: whether they can be trusted, and waiting for them to catch up."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import time
+from collections.abc import Callable
+
+from extender.cluster.client import Client, ClusterError
+from extender.cluster.kinds import PODS, feeds
+from extender.cluster.listing import get_one
+from extender.cluster.watch import Watch
+from extender.model.pod import Pod
+from extender.policy.allowance import Allowance
+from extender.policy.engine import Engine
+
+log = logging.getLogger(__name__)
+
+LONGEST_WAIT = 0.25
+SHARE_OF_CLOCK = 0.1
+MAX_LAG = 2.0
+
+
+class View:
+    def __init__(self, client: Client, engine: Engine) -> None:
+        self._client = client
+        self._engine = engine
+        self._state = engine.state
+        timeout = engine.settings.cluster.watch_timeout
+        self.watches = [Watch(client, feed, timeout, self._changed) for feed in feeds(engine)]
+        self._pods = next(watch for watch in self.watches if watch.feed.kind is PODS)
+        self._waiters: dict[asyncio.Future[None], Callable[[], bool]] = {}
+        self._patience = Allowance(rate=SHARE_OF_CLOCK, burst=2.0)
+        self._newer: Pod | None = None
+        """A pod from a request that the watch had not reached."""
+        self._owed_version = 0
+        """A version known to exist, which the watch must reach before it is trusted again."""
+        self.waited = 0.0
+
+    @property
+    def synced(self) -> bool:
+        return all(watch.synced for watch in self.watches)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for watch in self.watches:
+                tasks.create_task(watch.run())
+            await self._watch_for_lag()
+
+    def is_behind(self, pod: Pod) -> bool:
+        """Whether something that bears on this pod is still on its way through a watch.
+
+        One ordered watch carries both a failure and the replacement it causes. So once the watch
+        has shown the replacement, it has shown the failure.
+        """
+        state = self._state
+        if pod.version > state.pod_version and self._newer is None:
+            self._newer = pod
+        if pod.uid in state.pods:
+            return state.lacks_owner(pod.workload)
+        return state.is_ahead(pod)
+
+    async def wait_while(self, condition: Callable[[], bool]) -> None:
+        """Wait a moment at most, and over time for no more than a share of the clock."""
+        started = time.monotonic()
+        limit = min(LONGEST_WAIT, self._patience.available(started))
+        if not self._state.fresh or limit < 0.001:
+            return
+        done = asyncio.get_running_loop().create_future()
+        self._waiters[done] = condition
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(limit):
+                    await done
+        finally:
+            del self._waiters[done]
+            waited = time.monotonic() - started
+            self._patience.spend(waited)
+            self.waited += waited
+
+    def _changed(self) -> None:
+        state = self._state
+        if self._pods.version.isdecimal():
+            state.pod_version = int(self._pods.version)
+        fresh = state.pod_version >= self._owed_version and all(w.live for w in self.watches)
+        if fresh != state.fresh:
+            self._engine.set_fresh(fresh)
+            log.info("view is fresh" if fresh else "view is stale")
+            # What a list built is here to stay; without this, each collection would walk it all.
+            gc.freeze()
+        for done, condition in self._waiters.items():
+            if not (done.done() or condition()):
+                done.set_result(None)
+
+    async def _watch_for_lag(self) -> None:
+        """Notice a pod watch that is connected but seconds behind what the scheduler knows."""
+        while True:
+            pod = self._newer
+            await asyncio.sleep(MAX_LAG if pod else 0.25)
+            if pod is None:
+                continue
+            if (
+                self._state.fresh
+                and self._state.pod_version < pod.version
+                and await self._is_real(pod)
+            ):
+                self._owed_version = pod.version
+                self._changed()
+                self._pods.reconnect()
+            self._newer = None
+
+    async def _is_real(self, pod: Pod) -> bool:
+        """A made-up request must not be able to turn the view stale."""
+        try:
+            actual = (await get_one(self._client, PODS, pod.namespace, pod.name)).metadata
+        except (ClusterError, ValueError):
+            return False
+        return actual.uid == pod.uid and self._state.pod_version < pod.version <= actual.version

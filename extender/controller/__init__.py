@@ -1,0 +1,1 @@
+"""The writes: node memory, wake-ups, evictions and Events."""

@@ -1,0 +1,1 @@
+"""The HTTP side: the three verbs, explain, and the probes."""

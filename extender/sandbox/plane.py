@@ -1,0 +1,139 @@
+"""etcd, kube-apiserver, kube-controller-manager and kube-scheduler, on loopback."""
+
+import secrets
+from pathlib import Path
+
+import yaml
+
+from extender.sandbox.api import Api, Object, until
+from extender.sandbox.processes import Process, Processes
+from extender.sandbox.programs import SandboxError, control_plane
+
+# All that the scenarios need. The node controllers stay off, so nodes are plain objects.
+_CONTROLLERS = (
+    "daemonset,deployment,disruption,garbagecollector,job,namespace,replicaset,"
+    "replicationcontroller,resourcequota,serviceaccount,statefulset"
+)
+
+
+class ControlPlane:
+    def __init__(self, processes: Processes, version: str) -> None:
+        self._processes = processes
+        self._directory = processes.directory
+        self._minor = int(version.split(".")[1])
+        self._token = secrets.token_hex(16)
+        self.programs = control_plane(version)
+        self.running: dict[str, Process] = {}
+        self.etcd_url = f"http://127.0.0.1:{processes.free_port()}"
+        self.port = processes.free_port()
+        self.scheduler_port = processes.free_port()
+        self.ca = self._directory / "apiserver.crt"
+        self.api = Api(f"https://127.0.0.1:{self.port}", self.ca, self._token)
+        self.kubeconfig = self.write_kubeconfig("admin", {"token": self._token})
+        (self._directory / "tokens.csv").write_text(f"{self._token},admin,admin,system:masters\n")
+
+    def write_kubeconfig(self, name: str, user: Object, port: int | None = None) -> Path:
+        cluster = {
+            "server": f"https://127.0.0.1:{port or self.port}",
+            "certificate-authority": str(self.ca),
+        }
+        kubeconfig = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "sandbox", "cluster": cluster}],
+            "users": [{"name": name, "user": user}],
+            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": name}}],
+            "current-context": "sandbox",
+        }
+        path = self._directory / f"{name}.kubeconfig"
+        path.write_text(yaml.safe_dump(kubeconfig))
+        return path
+
+    def start_etcd(self) -> None:
+        peer = f"http://127.0.0.1:{self._processes.free_port()}"
+        self._start(
+            "etcd",
+            f"--listen-client-urls={self.etcd_url}",
+            f"--advertise-client-urls={self.etcd_url}",
+            f"--listen-peer-urls={peer}",
+            f"--initial-advertise-peer-urls={peer}",
+            f"--initial-cluster=default={peer}",
+            "--heartbeat-interval=20",
+            "--election-timeout=100",
+            "--unsafe-no-fsync",
+            "--quota-backend-bytes=8000000000",
+            # Without it, a watch that gives no version fails with "Too large resource version".
+            "--experimental-watch-progress-notify-interval=1s",
+        )
+
+    def start_api_server(self) -> None:
+        policies = "v1beta1" if self._minor >= 34 else "v1alpha1"
+        self._start(
+            "kube-apiserver",
+            f"--etcd-servers={self.etcd_url}",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            f"--secure-port={self.port}",
+            "--cert-dir=.",
+            "--token-auth-file=tokens.csv",
+            "--authorization-mode=RBAC",
+            # The key that it makes for its own certificate serves for tokens too.
+            "--service-account-key-file=apiserver.key",
+            "--service-account-signing-key-file=apiserver.key",
+            "--service-account-issuer=https://sandbox.invalid",
+            "--service-cluster-ip-range=10.96.0.0/24",
+            "--enable-admission-plugins=PodNodeSelector",
+            "--feature-gates=MutatingAdmissionPolicy=true",
+            f"--runtime-config=admissionregistration.k8s.io/{policies}=true",
+        )
+        self.await_ready("kube-apiserver", self.api)
+
+    def start_controllers(self) -> None:
+        self._start(
+            "kube-controller-manager",
+            f"--kubeconfig={self.kubeconfig}",
+            f"--controllers={_CONTROLLERS}",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--kube-api-qps=200",
+            "--kube-api-burst=200",
+        )
+
+    def start_scheduler(self, configuration: Object, kubeconfig: Path | None = None) -> None:
+        """The configuration is used as it is, but for how it reaches the API server."""
+        connection = {"kubeconfig": str(kubeconfig or self.kubeconfig), "qps": 5000, "burst": 5000}
+        path = self._directory / "scheduler.yaml"
+        path.write_text(
+            yaml.safe_dump(
+                {
+                    "apiVersion": "kubescheduler.config.k8s.io/v1",
+                    "kind": "KubeSchedulerConfiguration",
+                    "leaderElection": {"leaderElect": False},
+                }
+                | configuration
+                | {"clientConnection": connection}
+            )
+        )
+        self._start(
+            "kube-scheduler",
+            f"--config={path}",
+            "--bind-address=127.0.0.1",
+            f"--secure-port={self.scheduler_port}",
+            f"--tls-cert-file={self.ca}",
+            "--tls-private-key-file=apiserver.key",
+            "--authorization-always-allow-paths=/readyz,/metrics",
+        )
+        self.await_ready("kube-scheduler", Api(f"https://127.0.0.1:{self.scheduler_port}", self.ca))
+
+    def await_ready(self, program: str, api: Api) -> None:
+        def is_ready() -> bool:
+            if self.running[program].poll() is not None:
+                log = self._processes.log(program).read_text()
+                raise SandboxError(f"{program} has exited: {log[-1000:]}")
+            return api.answers("/readyz")
+
+        until(is_ready, program, 300)
+
+    def _start(self, program: str, *flags: str) -> None:
+        self.running[program] = self._processes.start(program, self.programs / program, *flags)

@@ -1,0 +1,50 @@
+"""Programs from conda-forge, installed once into a cache."""
+
+import asyncio
+import fcntl
+import os
+import re
+from pathlib import Path
+
+DEFAULT_VERSION = "1.34"
+
+
+class SandboxError(Exception):
+    pass
+
+
+def kubernetes_version() -> str:
+    return os.environ.get("TABU_SANDBOX_KUBERNETES", DEFAULT_VERSION)
+
+
+def install(*specs: str) -> Path:
+    """The directory that holds these packages' programs."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tabu-extender"
+    prefix = cache / re.sub(r"[^\w.]+", "-", " ".join(specs)).strip("-.")
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / "complete").exists():
+            asyncio.run(_download(specs, prefix, cache / "packages"))
+            (prefix / "complete").touch()
+    return prefix / "bin"
+
+
+def control_plane(version: str) -> Path:
+    if not re.fullmatch(r"1\.\d+(\.\d+)?", version):
+        raise SandboxError(f"{version!r} is not a Kubernetes version such as {DEFAULT_VERSION}")
+    return install(f"kubernetes-server {version}.*", f"kubernetes-client {version}.*", "etcd 3.4.*")
+
+
+async def _download(specs: tuple[str, ...], prefix: Path, packages: Path) -> None:
+    try:
+        import rattler
+    except ImportError:
+        raise SandboxError("this needs the `sandbox` extra: pip install '.[sandbox]'") from None
+    try:
+        records = await rattler.solve(
+            ["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect()
+        )
+        await rattler.install(records, prefix, cache_dir=packages, show_progress=False)
+    except Exception as error:  # rattler's errors share no base class.
+        raise SandboxError(f"cannot install {', '.join(specs)}: {error}") from None

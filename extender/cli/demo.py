@@ -58,6 +58,5 @@ def demo(
         except programs.SandboxError as error:
             raise Failure(error) from None
     say("", *table(("SITUATION", "STOCK KUBERNETES", "WITH TABU-EXTENDER"), rows), "")
-    say(
-        f"Kubernetes {version}; only the kubelets were simulated. {time.monotonic() - started:.0f} s."
-    )
+    seconds = time.monotonic() - started
+    say(f"Kubernetes {version}; only the kubelets were simulated. {seconds:.0f} s.")

@@ -5,9 +5,15 @@ from typing import Annotated
 
 import typer
 
+from extender.cli.daemons import daemons
 from extender.cli.demo import demo
+from extender.cli.explain import explain_pod
+from extender.cli.fix import fix
+from extender.cli.forget import forget
+from extender.cli.list_tabus import list_tabus
 from extender.cli.scheduler_config import scheduler_config
 from extender.cli.serve import serve
+from extender.cli.verify import verify
 from extender.model.names import APP
 
 app = typer.Typer(
@@ -36,3 +42,9 @@ def main(
 app.command()(serve)
 app.command()(scheduler_config)
 app.command()(demo)
+app.command("list")(list_tabus)
+app.command()(forget)
+app.command("explain")(explain_pod)
+app.command()(daemons)
+app.command()(fix)
+app.command()(verify)

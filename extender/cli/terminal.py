@@ -3,8 +3,10 @@
 import asyncio
 import re
 import sys
+import time
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -16,6 +18,7 @@ from pydantic import BaseModel
 from rich.console import Console
 
 from extender.cluster.client import ClusterError
+from extender.model.duration import spell_duration
 
 Result = TypeVar("Result")
 
@@ -113,3 +116,7 @@ def yaml_problem(error: Exception) -> str:
     if isinstance(error, yaml.reader.ReaderError):
         return f"not UTF-8 text at byte {error.position}: {error.reason}"
     return "nested too deeply" if isinstance(error, RecursionError) else str(error)
+
+
+def time_left(until: datetime) -> str:
+    return spell_duration(max(round(until.timestamp() - time.time()), 0))

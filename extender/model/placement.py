@@ -132,3 +132,9 @@ def daemon_tolerations(host_network: bool) -> tuple[Toleration, ...]:
         Toleration(f"node.kubernetes.io/{key}", "Exists", "", effect)
         for key, effect in effects.items()
     )
+
+
+def pinned_to(node: str) -> dict[str, object]:
+    """The `nodeAffinity` with which the DaemonSet controller ties a pod to its node."""
+    field = {"key": "metadata.name", "operator": "In", "values": [node]}
+    return {wire.REQUIRED: {"nodeSelectorTerms": [{"matchFields": [field]}]}}

@@ -1,12 +1,17 @@
 """What admission does to a DaemonSet's pods, learned by comparing one with its template."""
 
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
 from msgspec import Struct
 
 from extender.model.daemonset import DaemonSet
-from extender.model.placement import Placement, spell_expression
+from extender.model.placement import Placement, is_equality, spell_expression
 from extender.model.pod import Pod
 from extender.model.resources import Demand, HostPort, Resources, minus, total
-from extender.model.wire import Expression, Toleration
+from extender.model.wire import REQUIRED, Expression, Toleration
 
 
 class Changes(Struct, frozen=True, gc=False):
@@ -60,6 +65,22 @@ def compare(daemonset: DaemonSet, pod: Pod) -> Changes:
     )
 
 
+def narrowing_patch(spec: dict[str, Any], added: Sequence[Expression]) -> list[dict[str, Any]]:
+    """A JSON patch that puts what admission added into a DaemonSet whose pod spec is `spec`."""
+    values: dict[str, Any] = {}
+    if pairs := {e.key: e.values[0] for e in added if is_equality(e)}:
+        values["nodeSelector"] = spec.get("nodeSelector", {}) | pairs
+    if expressions := [msgspec.to_builtins(e) for e in added if not is_equality(e)]:
+        values["affinity"] = affinity = copy.deepcopy(spec.get("affinity", {}))
+        required = affinity.setdefault("nodeAffinity", {}).setdefault(REQUIRED, {})
+        for term in required.setdefault("nodeSelectorTerms", [{}]):  # Any one term would do.
+            term.setdefault("matchExpressions", []).extend(expressions)
+    return [
+        {"op": "add", "path": f"/spec/template/spec/{key}", "value": value}
+        for key, value in values.items()
+    ]
+
+
 class Admissions:
     """The changes last seen for each DaemonSet. They outlive the template they were seen on."""
 
@@ -80,7 +101,7 @@ class Admissions:
     def see_pod(self, pod: Pod, daemonset: DaemonSet | None) -> bool:
         """Take in a new daemon pod, and say whether that changed what is known."""
         newest = self._newest.get(pod.workload.uid)
-        if newest and pod.created < newest.created:
+        if newest and _age_order(pod) < _age_order(newest):
             return False
         self._newest[pod.workload.uid] = pod
         return (daemonset is not None and self.see_template(daemonset)) or newest is None
@@ -96,3 +117,8 @@ class Admissions:
     def forget(self, uid: str) -> None:
         self._newest.pop(uid, None)
         self._changes.pop(uid, None)
+
+
+def _age_order(pod: Pod) -> tuple[float, str]:
+    """Creation times are whole seconds, so the template's generation breaks ties."""
+    return pod.created, pod.template_generation.zfill(20)

@@ -12,7 +12,7 @@ from extender.sandbox.programs import SandboxError, control_plane
 # All that the scenarios need. The node controllers stay off, so nodes are plain objects.
 _CONTROLLERS = (
     "daemonset,deployment,disruption,garbagecollector,job,namespace,replicaset,"
-    "replicationcontroller,resourcequota,serviceaccount,statefulset"
+    "replicationcontroller,resourcequota,serviceaccount,serviceaccount-token,statefulset"
 )
 
 
@@ -94,6 +94,8 @@ class ControlPlane:
             "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig}",
             f"--controllers={_CONTROLLERS}",
+            "--service-account-private-key-file=apiserver.key",
+            f"--root-ca-file={self.ca}",
             "--leader-elect=false",
             "--secure-port=0",
             "--kube-api-qps=200",

@@ -47,7 +47,7 @@ class Processes:
         return self.directory / f"{name}.log"
 
     def free_port(self) -> int:
-        """A port below the ephemeral range. Its UDP twin stays bound, to warn off other sandboxes."""
+        """A port below the ephemeral range. Its UDP twin stays bound, to warn off others."""
         while True:
             port = random.SystemRandom().randrange(20000, 32000)
             reservation = socket.socket(type=socket.SOCK_DGRAM)

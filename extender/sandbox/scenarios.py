@@ -80,7 +80,7 @@ class Joining(NamedTuple):
     evicted: int
 
     def __str__(self) -> str:
-        return f"{self.daemons} get their daemon pod, {self.others} other pods run, {self.evicted} evicted"
+        return f"{self.daemons} daemons, {self.others} others, {self.evicted} evicted"
 
 
 def joining_nodes(cluster: Cluster, startup_taint: bool = False, by_slots: bool = False) -> Joining:
@@ -128,8 +128,8 @@ class NewDaemon(NamedTuple):
     moved: list[str]
 
     def __str__(self) -> str:
-        moved = f"{len(self.moved)} {'/'.join(sorted(set(self.moved)))}" if self.moved else "no"
-        return f"{self.daemons} of 3 run, {moved} pods moved"
+        moved = f"; moved {', '.join(self.moved)}" if self.moved else ""
+        return f"{self.daemons} of 3 run{moved}"
 
 
 SIZES = {"2700m": "large", "700m": "medium", "500m": "guarded", "100m": "tiny"}
@@ -173,7 +173,7 @@ class Narrowing(NamedTuple):
         if not self.cause:
             return f"{self.pending} Pending, cause hidden"
         named = "pool=web" if "pool=web" in self.cause else self.cause
-        return f"{self.pending} Pending, Event names {named}; {self.pending_after_fix} after `fix`"
+        return f"{self.pending} Pending for {named}; {self.pending_after_fix} after `fix`"
 
 
 def narrow_namespace(cluster: Cluster) -> Object:

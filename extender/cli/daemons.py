@@ -1,0 +1,176 @@
+"""`tabu-extender daemons`."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+
+from extender.cli.manifests import read_manifests
+from extender.cli.survey import survey
+from extender.cli.terminal import (
+    AllNamespaces,
+    Context,
+    Failure,
+    Format,
+    Kubeconfig,
+    Output,
+    run,
+    show,
+    table,
+)
+from extender.cluster.client import ApiError, Client
+from extender.cluster.dryrun import Manifest, predict, without_pod_name
+from extender.cluster.kinds import EVENTS
+from extender.model.daemonset import DaemonSet
+from extender.model.pod import Pod
+from extender.policy.diagnosis import Cause, Diagnosis, Finding
+from extender.policy.engine import Engine
+from extender.policy.reports import Problem, Report, count, group, some
+
+_PROBLEMS_SHOWN = 6
+
+
+class Health(Report):
+    namespace: str
+    name: str
+    nodes: int
+    """How many the template selects."""
+    problems: list[Problem]
+    notes: Sequence[str] = ()
+
+
+class Daemons(Report):
+    predicted: bool
+    items: list[Health]
+    notes: list[str]
+
+
+def daemons(
+    filename: Annotated[
+        Path | None,
+        typer.Option("--filename", "-f", help="Predict for these manifests; - is standard input."),
+    ] = None,
+    namespace: Annotated[
+        str | None,
+        typer.Option(
+            "--namespace", "-n", help="Only this namespace; with -f, that of manifests naming none."
+        ),
+    ] = None,
+    _all: AllNamespaces = False,
+    output: Output = Format.TABLE,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Say why DaemonSet pods are stuck, or would be. Changes nothing, and needs no extender."""
+    client = Client(kubeconfig, context)
+    report = run(_predicted(client, filename, namespace) if filename else _live(client, namespace))
+    show(report, output, lambda: _text(report))
+
+
+async def _live(client: Client, namespace: str | None) -> Daemons:
+    async with client:
+        engine, notes = await survey(client)
+        diagnosis = Diagnosis(engine.settings.daemons, engine.state)
+        items = []
+        for daemonset in sorted(engine.state.daemonsets.values(), key=str):
+            if namespace not in (None, daemonset.reference.namespace):
+                continue
+            findings = [
+                diagnosis.examine(daemonset, item) if isinstance(item, Pod) else item
+                for item in diagnosis.survey(daemonset, engine.admissions.of(daemonset))
+            ]
+            if any(finding and finding.cause is Cause.NO_POD for finding in findings):
+                why = await _last_refusal(client, daemonset)
+                findings = [
+                    replace(f, detail=why) if f and f.cause is Cause.NO_POD else f for f in findings
+                ]
+            items.append(_health(engine, daemonset, findings))
+    return Daemons(predicted=False, items=items, notes=notes)
+
+
+async def _last_refusal(client: Client, daemonset: DaemonSet) -> str:
+    query = {"fieldSelector": f"involvedObject.uid={daemonset.uid},reason=FailedCreate"}
+    try:
+        events = (await client.get(EVENTS.path(daemonset.reference.namespace), query))["items"]
+    except ApiError:
+        return ""  # The finding stands without it.
+    latest = max(events or [{}], key=lambda event: event.get("lastTimestamp") or "")
+    return without_pod_name(latest.get("message", ""))
+
+
+async def _predicted(client: Client, path: Path, namespace: str | None) -> Daemons:
+    manifests = read_manifests(path)
+    wanted = [manifest for manifest in manifests if manifest["kind"] == "DaemonSet"]
+    if not wanted:
+        raise Failure(f"found {count(len(manifests), 'object')} in {path}, but no DaemonSet")
+    async with client:
+        engine, notes = await survey(client)
+        items = [await _predict(client, engine, one, namespace, manifests) for one in wanted]
+    notes.append("Each DaemonSet is judged alone, and quota is checked for one pod only.")
+    return Daemons(predicted=True, items=items, notes=notes)
+
+
+async def _predict(
+    client: Client, engine: Engine, manifest: Manifest, given: str | None, others: list[Manifest]
+) -> Health:
+    state, metadata = engine.state, manifest["metadata"]
+    namespace = str(metadata.get("namespace") or given or client.namespace)
+    try:
+        prediction = await predict(
+            client, manifest, namespace, others, next(iter(state.nodes), "none")
+        )
+    except ApiError as error:
+        raise Failure(f"DaemonSet {namespace}/{metadata['name']}: {error}") from None
+    daemonset, pod = prediction.daemonset, prediction.pod
+    for live in state.daemonsets.values():
+        if str(live) == str(daemonset):  # An update: its present pods will make way.
+            daemonset = replace(daemonset, reference=live.reference)
+    findings: Iterable[Finding | None]
+    if pod:
+        findings = Diagnosis(engine.settings.daemons, state).predict(daemonset, pod)
+    else:
+        findings = (
+            Finding(node.name, Cause.NO_POD, prediction.refusal)
+            for node in state.nodes.values()
+            if daemonset.wants(node)
+        )
+    return _health(engine, daemonset, findings).model_copy(update={"notes": prediction.notes})
+
+
+def _health(engine: Engine, daemonset: DaemonSet, findings: Iterable[Finding | None]) -> Health:
+    return Health(
+        namespace=daemonset.reference.namespace,
+        name=daemonset.reference.name,
+        nodes=sum(map(daemonset.wants, engine.state.nodes.values())),
+        problems=group(engine.settings.daemons, engine.state, daemonset, filter(None, findings)),
+    )
+
+
+def _text(report: Daemons) -> list[str]:
+    if not report.items:
+        return ["No DaemonSets found."]
+    header = ("NAMESPACE", "DAEMONSET", "NODES", "WOULD BE STUCK" if report.predicted else "STUCK")
+    lines = table(
+        header, [(h.namespace, h.name, str(h.nodes), str(_stuck(h))) for h in report.items]
+    )
+    for health in report.items:
+        if health.problems or health.notes:
+            lines += ["", f"{health.namespace}/{health.name}"]
+        for problem in health.problems[:_PROBLEMS_SHOWN]:
+            lines.append(f"  {count(len(problem.nodes), 'node')}: {problem.summary}")
+            details = {
+                "nodes": some(problem.nodes),
+                "would move": problem.moves,
+                "next": problem.next_step,
+            }
+            lines += [f"    {label + ':':<12}{text}" for label, text in details.items() if text]
+        if (more := len(health.problems) - _PROBLEMS_SHOWN) > 0:
+            lines.append(f"  and {count(more, 'rarer cause')}; see -o yaml")
+        lines += [f"  {note}" for note in health.notes]
+    return [*lines, "", *report.notes] if report.notes else lines
+
+
+def _stuck(health: Health) -> int:
+    return sum(len(p.nodes) for p in health.problems if p.cause is not Cause.LOOSENED)

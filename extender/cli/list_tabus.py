@@ -1,0 +1,104 @@
+"""`tabu-extender list`."""
+
+import time
+from datetime import datetime
+from typing import Literal
+
+from extender.cli.selection import NodeOption, Selection, WorkloadOption
+from extender.cli.survey import survey
+from extender.cli.terminal import (
+    AllNamespaces,
+    Context,
+    Format,
+    Kubeconfig,
+    OnlyNamespace,
+    Output,
+    run,
+    say,
+    show,
+    table,
+    time_left,
+)
+from extender.cluster.client import Client
+from extender.cluster.kinds import NODES, REPLICASETS
+from extender.model.memory import Tabu, moment
+from extender.model.workload import Workload
+from extender.policy.reports import Report
+from extender.policy.state import State
+
+ONLY_IN_THE_SERVICE = (
+    "Avoidance after evictions, trials and pacing are known only to the running service; "
+    "see the workload's Events."
+)
+
+
+class Entry(Report):
+    node: str
+    namespace: str | None
+    workload: str
+    cause: str
+    repeats: int
+    state: Literal["forbidden", "on-trial", "avoided"]
+    until: datetime
+
+
+class Tabus(Report):
+    items: list[Entry]
+    notes: list[str]
+
+
+def list_tabus(
+    node: NodeOption = None,
+    workload: WorkloadOption = None,
+    namespace: OnlyNamespace = None,
+    _all: AllNamespaces = False,
+    output: Output = Format.TABLE,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Show the tabus that nodes remember."""
+    report = run(_collect(Client(kubeconfig, context), Selection(node, namespace, workload)))
+    header = ("NODE", "NAMESPACE", "WORKLOAD", "CAUSE", "REPEATS", "STATE", "FOR")
+    rows = [
+        (
+            e.node,
+            e.namespace or "*",
+            e.workload,
+            e.cause,
+            str(e.repeats),
+            e.state,
+            time_left(e.until),
+        )
+        for e in report.items
+    ]
+    show(report, output, lambda: table(header, rows) if rows else [])
+    if output is Format.TABLE:
+        say(*([] if rows else ["No tabus found."]), *report.notes, error=True)
+
+
+async def _collect(client: Client, selection: Selection) -> Tabus:
+    async with client:
+        engine, _ = await survey(client, (NODES, REPLICASETS))
+    state, now = engine.state, time.time()
+    items = [
+        _entry(state, node, tabu, now)
+        for node in selection.nodes(state)
+        for tabu in engine.bans.by_node.of(node).values()
+        if selection.matches(state, tabu.subject)
+    ]
+    unreadable = [f"{n.subject}: {n.message}" for n in engine.notices if n.subject.kind == "Node"]
+    return Tabus(items=items, notes=[*unreadable, ONLY_IN_THE_SERVICE])
+
+
+def _entry(state: State, node: str, tabu: Tabu, now: float) -> Entry:
+    top = state.top(tabu.subject) if isinstance(tabu.subject, Workload) else None
+    forbidden = now < tabu.forbidden_until
+    return Entry(
+        node=node,
+        namespace=top.namespace if top else None,
+        workload=f"{top.kind.lower()}/{top.name}" if top else tabu.whom,
+        cause=tabu.cause,
+        repeats=tabu.repeats,
+        state="forbidden" if forbidden else "on-trial" if tabu.repeats else "avoided",
+        until=moment(tabu.forbidden_until if forbidden else tabu.avoided_until),
+    )

@@ -36,6 +36,10 @@ def control_plane(version: str) -> Path:
     return install(f"kubernetes-server {version}.*", f"kubernetes-client {version}.*", "etcd 3.4.*")
 
 
+def helm() -> Path:
+    return install("kubernetes-helm 4.2.*") / "helm"
+
+
 async def _download(specs: tuple[str, ...], prefix: Path, packages: Path) -> None:
     try:
         import rattler

@@ -1,0 +1,59 @@
+groups:
+  - name: tabu-extender
+    rules:
+      - alert: TabuExtenderNeverCalled
+        # Summed, because only the replica beside the leading scheduler is called.
+        expr: |
+          sum(increase(tabu_extender_pods_bound_total[15m])) > 0
+          and sum(increase(tabu_extender_request_duration_seconds_count{verb="filter"}[15m])) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods are being bound, but no scheduler calls the extender.
+          description: Run `tabu-extender verify`. An upgrade may have dropped the scheduler's --config.
+      - alert: TabuExtenderDown
+        expr: absent(tabu_extender_leader == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No replica of the extender is leading.
+          description: Pods still schedule. See the extender's pods and their logs.
+      - alert: TabuExtenderStale
+        expr: tabu_extender_stale == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A replica's view of the cluster is stale, so it holds no room and evicts nothing.
+          description: Its log names the watch that is down, and why.
+      - alert: TabuExtenderSlow
+        expr: |
+          histogram_quantile(0.99, sum by (le) (
+            rate(tabu_extender_request_duration_seconds_bucket{verb="filter"}[5m]))) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One filter call in a hundred takes over 50 ms, and the scheduler waits for each.
+          description: Look for CPU starvation, and at tabu_extender_watch_wait_seconds_total.
+      - alert: TabuExtenderBlackHoleNode
+        expr: max(tabu_extender_black_hole_nodes) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A Ready node keeps failing to allocate for unrelated pods.
+          description: Run `tabu-extender list` to find it, then check its device plugins.
+      - alert: TabuExtenderDaemonStranded
+        expr: |
+          max by (daemonset_namespace, daemonset, reason) (
+            tabu_extender_stuck_daemon_nodes{reason!="AdmissionLoosened"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A DaemonSet cannot run on some of its nodes.
+          description: Run `tabu-extender daemons` for the cause and the next step.
+      - alert: TabuExtenderNotNodeCacheCapable
+        expr: sum(increase(tabu_extender_full_node_requests_total[15m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A scheduler sends whole Nodes, which is slow and distorts its own scoring.
+          description: "Set `nodeCacheCapable: true` in its extender configuration."

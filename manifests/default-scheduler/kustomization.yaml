@@ -1,0 +1,7 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - generated.yaml
+images:
+  - name: tabu-extender
+    newName: tabu-extender  # where you pushed the image

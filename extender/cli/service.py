@@ -11,11 +11,12 @@ from prometheus_client import CollectorRegistry, ProcessCollector, disable_creat
 from starlette.types import ASGIApp
 
 from extender.api.manual import manual_app
-from extender.api.metrics import Readings, VerbMetrics
+from extender.api.metrics import VerbMetrics
 from extender.api.probes import probe_app
 from extender.api.server import MutualTls, Server
 from extender.api.verbs import VerbApp
 from extender.cli.logs import log_as_json
+from extender.cli.readings import readings
 from extender.cli.terminal import Failure
 from extender.cluster.client import Client
 from extender.controller.controller import Controller
@@ -49,7 +50,7 @@ async def run_service(
         registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         if controller:
-            registry.register(_readings(engine, controller))
+            registry.register(readings(engine, controller))
         view = controller.view if controller else None
         servers = [
             _bind(VerbApp(engine, view, VerbMetrics(registry), manual_app(engine)), verbs),
@@ -79,56 +80,3 @@ def _bind(app: ASGIApp, address: Address) -> Server:
     except OSError as error:
         files = " with --tls-cert, --tls-key and --client-ca" if address.tls else ""
         raise Failure(f"cannot listen on {address}{files}: {error}") from None
-
-
-def _readings(engine: Engine, controller: Controller) -> Readings:
-    state, view, evictor = engine.state, controller.view, controller.evictor
-    readings = Readings()
-    gauge, counter = readings.gauge, readings.counter
-
-    def tabus() -> dict[str, int]:
-        return {
-            "rejected": engine.bans.by_node.size(),
-            "pressure": engine.avoidance.pressure.size(),
-            "evicted": engine.avoidance.evicted.size(),
-        }
-
-    gauge("stale", "1 while the view is unsynced or stale.", lambda: not state.fresh)
-    gauge("leader", "1 while this replica holds the Lease.", lambda: controller.lease.leading)
-    gauge("tabus", "Tabus in force, by cause.", tabus, "cause")
-    gauge(
-        "black_hole_nodes", "Nodes closed as black holes.", lambda: len(engine.black_holes.nodes())
-    )
-    gauge("paced_workloads", "Workloads paced as poison.", lambda: len(engine.pacing.paces))
-    gauge("holds", "Nodes that owe a daemon pod.", lambda: len(engine.holds.by_node))
-    gauge("pods_in_flight", "Pods passed and not yet seen bound.", lambda: len(engine.flights))
-    gauge("pods_waiting", "Pods left with no node by a refusal.", lambda: len(engine.wakeups))
-    gauge(
-        "objects",
-        "Objects in the view.",
-        lambda: {watch.feed.kind.plural: len(watch.feed.keys) for watch in view.watches},
-        "kind",
-    )
-    gauge(
-        "stuck_daemon_nodes",
-        "Nodes without a running pod of a DaemonSet, as the leader last found.",
-        lambda: controller.daemons.stuck,
-        *("daemonset_namespace", "daemonset", "reason"),
-    )
-    counter(
-        "lists",
-        "Full lists begun.",
-        lambda: {watch.feed.kind.plural: watch.lists for watch in view.watches},
-        "kind",
-    )
-    counter("pods_bound", "Pods seen bound by daemons.schedulers.", lambda: engine.pods_bound)
-    counter("watch_wait_seconds", "Time that verbs waited for the watch.", lambda: view.waited)
-    counter(
-        "node_writes",
-        "Writes to node annotations.",
-        lambda: {"memory": controller.memory.count, "woken-at": controller.waker.count},
-        "annotation",
-    )
-    counter("evictions", "Eviction attempts, by outcome.", lambda: evictor.outcomes, "outcome")
-    counter("eviction_delays", "Looks that ended in no eviction.", lambda: evictor.delays, "reason")
-    return readings

@@ -5,6 +5,7 @@ import contextlib
 import gc
 import logging
 import time
+from collections import deque
 from collections.abc import Callable
 
 from extender.cluster.client import Client, ClusterError
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 LONGEST_WAIT = 0.25
 SHARE_OF_CLOCK = 0.1
 MAX_LAG = 2.0
+_MAX_NEWER = 16
 
 
 class View:
@@ -32,8 +34,8 @@ class View:
         self._pods = next(watch for watch in self.watches if watch.feed.kind is PODS)
         self._waiters: dict[asyncio.Future[None], Callable[[], bool]] = {}
         self._patience = Allowance(rate=SHARE_OF_CLOCK, burst=2.0)
-        self._newer: Pod | None = None
-        """A pod from a request that the watch had not reached."""
+        self._newer = deque[tuple[float, Pod]]()
+        """Pods from requests that the watch had not reached, and when they came."""
         self._owed_version = 0
         """A version known to exist, which the watch must reach before it is trusted again."""
         self.waited = 0.0
@@ -55,8 +57,8 @@ class View:
         has shown the replacement, it has shown the failure.
         """
         state = self._state
-        if pod.version > state.pod_version and self._newer is None:
-            self._newer = pod
+        if pod.version > state.pod_version and len(self._newer) < _MAX_NEWER:
+            self._newer.append((time.monotonic(), pod))
         if pod.uid in state.pods:
             return state.lacks_owner(pod.workload)
         return state.is_ahead(pod)
@@ -96,19 +98,15 @@ class View:
     async def _watch_for_lag(self) -> None:
         """Notice a pod watch that is connected but seconds behind what the scheduler knows."""
         while True:
-            pod = self._newer
-            await asyncio.sleep(MAX_LAG if pod else 0.25)
-            if pod is None:
-                continue
-            if (
-                self._state.fresh
-                and self._state.pod_version < pod.version
-                and await self._is_real(pod)
-            ):
-                self._owed_version = pod.version
-                self._changed()
-                self._pods.reconnect()
-            self._newer = None
+            await asyncio.sleep(0.25)
+            while self._newer and self._newer[0][1].version <= self._state.pod_version:
+                self._newer.popleft()
+            if self._newer and time.monotonic() >= self._newer[0][0] + MAX_LAG:
+                _, pod = self._newer.popleft()
+                if self._state.fresh and await self._is_real(pod):
+                    self._owed_version = pod.version
+                    self._changed()
+                    self._pods.reconnect()
 
     async def _is_real(self, pod: Pod) -> bool:
         """A made-up request must not be able to turn the view stale."""

@@ -14,6 +14,7 @@ from extender.model.workload import Workload
 
 VERSION = 1
 MAX_ENTRIES = 32
+_LAST_MOMENT = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 
 
 class Likeness(Struct, frozen=True, gc=False):
@@ -94,7 +95,7 @@ def read_memory(value: str | None) -> list[Tabu]:
         version = msgspec.json.decode(value, type=_Header).version
         if version <= VERSION:
             return [_tabu(entry) for entry in msgspec.json.decode(value, type=_Document).entries]
-    except (ValueError, RecursionError) as error:
+    except (ValueError, RecursionError, OverflowError) as error:
         raise UnreadableMemory(str(error)[:256]) from None
     raise NewerMemory(f"version {version} is newer than this release's {VERSION}")
 
@@ -144,4 +145,4 @@ def _entry(tabu: Tabu) -> _Entry:
 
 
 def moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(round(seconds), UTC)
+    return datetime.fromtimestamp(round(min(max(seconds, 0), _LAST_MOMENT)), UTC)

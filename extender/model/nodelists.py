@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from msgspec import Struct
-from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError
+from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError, field_validator
 from pydantic_core import from_json
 
 from extender.model import names
@@ -40,6 +40,14 @@ class _Entry(BaseModel):
     node: str
     reason: str | None = None
     until: AwareDatetime | None = None
+
+    @field_validator("until", mode="before")
+    @classmethod
+    def _is_a_time(cls, value: object) -> object:
+        # pydantic would read 3600 as a time in 1970, and the entry would lapse without a word.
+        if value is not None and ":" not in str(value):
+            raise ValueError("expected a time such as 2030-01-01T12:00:00Z")
+        return value
 
 
 @shared
@@ -82,7 +90,8 @@ def _read_item(item: object) -> tuple[str, Listing]:
             entry = _Entry.model_validate({key.lower(): value for key, value in item.items()})
         except ValidationError as error:
             first = error.errors()[0]
-            raise ValueError(f"key {str(first['loc'][0])[:64]!r}: {first['msg']}") from None
+            cause = first["msg"].removeprefix("Value error, ")
+            raise ValueError(f"key {str(first['loc'][0])[:64]!r}: {cause}") from None
         until = entry.until.timestamp() if entry.until else math.inf
         typed, listing = entry.node, Listing((entry.reason or "")[:256], until)
     else:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from extender.model.wire import Quantity
 
 _SYNTAX = re.compile(
-    r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d+)|([KMGTPE]i|[numkMGTPE]?))", re.ASCII
+    r"([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:[eE]([+-]?\d+)|([KMGTPE]i|[numkMGTPE]?))", re.ASCII
 )
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", 1)}
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
@@ -19,9 +19,10 @@ _LARGEST = (2**63 - 1) * 1000
 def millis(quantity: Quantity) -> int:
     """Thousandths of a unit, rounded up as the API server's defaulting does."""
     text = str(quantity).strip()
-    match = _SYNTAX.fullmatch(text) if len(text) <= 1024 else None
-    if match is None:
+    if (match := _SYNTAX.fullmatch(text)) is None:
         raise ValueError(f"{text[:64]!r} is not a Kubernetes quantity")
+    if len(text) > 1024:
+        return _LARGEST  # The API server stores such numbers, so they must not stop the watch.
     number, exponent, suffix = match.groups()
     if suffix in _BINARY:
         scale = Fraction(_BINARY[suffix])

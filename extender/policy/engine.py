@@ -1,4 +1,4 @@
-"""The parts of the policy, wired together, and what each change in the cluster means to them."""
+"""What each change in the cluster means to the parts of the policy."""
 
 from extender.model import names
 from extender.model.budget import Budget
@@ -7,40 +7,15 @@ from extender.model.node import Node
 from extender.model.nodelists import NodeLists
 from extender.model.pod import Pod, Trouble
 from extender.model.workload import Owner, Reference
-from extender.policy.admission import Admissions
-from extender.policy.avoidance import Avoidance
-from extender.policy.bans import Bans
-from extender.policy.blackholes import BlackHoles
-from extender.policy.debts import Debts
-from extender.policy.evictions import Evictions
-from extender.policy.flights import Flights
-from extender.policy.holds import Holds
-from extender.policy.memory import Memory
-from extender.policy.notices import Notices
 from extender.policy.objection import Rule
-from extender.policy.pacing import Pacing
+from extender.policy.parts import Parts
 from extender.policy.settings import Settings
-from extender.policy.state import State
 from extender.policy.verbs import Verbs
-from extender.policy.wakeups import Wakeups
 
 
-class Engine:
+class Engine(Parts):
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.state = state = State()
-        self.notices = notices = Notices()
-        self.wakeups = wakeups = Wakeups()
-        self.bans = bans = Bans(settings.tabu, state, notices, wakeups)
-        self.pacing = Pacing(settings.tabu, state, bans, notices, wakeups)
-        self.black_holes = BlackHoles(settings.tabu, state, bans)
-        self.memory = Memory(settings.tabu, state, bans, notices)
-        self.avoidance = Avoidance(settings.tabu, state, notices)
-        self.admissions = Admissions()
-        self.debts = Debts(settings.daemons, state, self.admissions)
-        self.flights = Flights(wakeups)
-        self.holds = Holds(state, self.debts, self.flights, notices, wakeups)
-        self.evictions = Evictions(settings.daemons, state)
+        super().__init__(settings)
         self.verbs = Verbs(self)
         self.pods_bound = 0
 

@@ -1,10 +1,7 @@
 """The answers to filter, prioritize and preempt."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -15,9 +12,7 @@ from extender.model.workload import Reference
 from extender.policy.bans import Place
 from extender.policy.objection import Objection, Objections, Rule
 from extender.policy.offer import Offer
-
-if TYPE_CHECKING:
-    from extender.policy.engine import Engine
+from extender.policy.parts import Parts
 
 BEST, OWING, SECOND_WORST, WORST = 10, 9, 8, 0
 
@@ -36,9 +31,9 @@ class _Verdict(Struct, gc=False):
 
 
 class Verbs:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._state = engine.state
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._state = parts.state
         self._early: dict[str, _Verdict] = {}
         """Verdicts on pods that the watch has yet to show. They take effect when it does."""
         self._samples: dict[str, int] = {}
@@ -53,10 +48,10 @@ class Verbs:
                     del self._early[next(iter(self._early))]
             return verdict.refused
 
-        self._engine.flights.land(pod.uid)
-        self._engine.wakeups.forget(pod.uid)
+        self._parts.flights.land(pod.uid)
+        self._parts.wakeups.forget(pod.uid)
         if self._state.fresh:
-            self._engine.holds.infer_untainted(pod, offer, now)
+            self._parts.holds.infer_untainted(pod, offer, now)
         verdict = self._judge(pod, offer, now)
         self._commit(pod, verdict, now)
         return verdict.refused
@@ -69,36 +64,36 @@ class Verbs:
         if verdict := self._early.pop(pod.uid, None):
             self._commit(pod, verdict, now)
             if verdict.stuck:
-                self._engine.wakeups.wake(pod.uid)  # The refusal may have ended in the meantime.
+                self._parts.wakeups.wake(pod.uid)  # The refusal may have ended in the meantime.
 
     def forget(self, uid: str) -> None:
         """The pod needs a node no longer."""
-        self._engine.flights.land(uid)
-        self._engine.wakeups.forget(uid)
+        self._parts.flights.land(uid)
+        self._parts.wakeups.forget(uid)
         self._samples.pop(uid, None)
 
     def _preview(
         self, pod: Pod, offer: Offer, now: float, freed: Mapping[str, Resources] | None = None
     ) -> _Verdict:
-        with self._engine.flights.without(pod.uid):
+        with self._parts.flights.without(pod.uid):
             return self._judge(pod, offer, now, freed)
 
     def _judge(
         self, pod: Pod, offer: Offer, now: float, freed: Mapping[str, Resources] | None = None
     ) -> _Verdict:
-        engine = self._engine
-        owing = engine.holds.owing(offer, now)
+        parts = self._parts
+        owing = parts.holds.owing(offer, now)
         if pod.daemon:
-            return _Verdict({}, () if engine.holds.is_owed(pod, owing) else list(owing))
+            return _Verdict({}, () if parts.holds.is_owed(pod, owing) else list(owing))
 
         # Where rules overlap, the one that is likely to last longest has the last word.
         refused: Objections = {}
         if owing:
-            engine.flights.expire(now)
-            refused = engine.holds.judge(pod, owing, now, freed)
-        if pacing := engine.pacing.judge(pod, now):
+            parts.flights.expire(now)
+            refused = parts.holds.judge(pod, owing, now, freed)
+        if pacing := parts.pacing.judge(pod, now):
             refused = dict.fromkeys(offer.names, pacing)
-        banned, trials = engine.bans.judge(pod, offer, now)
+        banned, trials = parts.bans.judge(pod, offer, now)
         refused |= banned
         for carrier, lists in self._state.node_lists(pod):
             refused |= _listed(Rule.FORBID_NODES, carrier, lists.forbid, offer, now)
@@ -113,53 +108,53 @@ class Verbs:
         )
 
     def _commit(self, pod: Pod, verdict: _Verdict, now: float) -> None:
-        engine = self._engine
+        parts = self._parts
         if verdict.stuck:
-            engine.wakeups.refused(pod.uid, verdict.refused)
+            parts.wakeups.refused(pod.uid, verdict.refused)
             self._resample(pod, len(verdict.refused))
             return
-        engine.flights.depart(pod, verdict.owing, now)
-        engine.pacing.attempt(pod, now)
+        parts.flights.depart(pod, verdict.owing, now)
+        parts.pacing.attempt(pod, now)
         if verdict.trials:
-            engine.bans.begin_trials(pod.uid, list(verdict.trials), now)
+            parts.bans.begin_trials(pod.uid, list(verdict.trials), now)
 
     def _resample(self, pod: Pod, offered: int) -> None:
         """The scheduler takes no second sample, so wake the pod until it has seen every node."""
         if offered >= _SMALLEST_SAMPLE:
             seen = self._samples[pod.uid] = self._samples.get(pod.uid, 0) + offered
             if seen < len(self._state.nodes):
-                self._engine.wakeups.wake(pod.uid)
+                self._parts.wakeups.wake(pod.uid)
 
     def avoided(self, pod: Pod, offer: Offer, now: float) -> Objections:
         """Nodes to use only if nothing else fits."""
         if pod.daemon:
             return {}
-        avoided = self._engine.avoidance.after_pressure(pod, offer, now)
-        avoided |= self._engine.bans.avoided(pod, offer, now)
+        avoided = self._parts.avoidance.after_pressure(pod, offer, now)
+        avoided |= self._parts.bans.avoided(pod, offer, now)
         for carrier, lists in self._state.node_lists(pod):
             avoided |= _listed(Rule.AVOID_NODES, carrier, lists.avoid, offer, now)
         return avoided
 
     def awaits_siblings(self, pod: Pod) -> bool:
         """Whether the scores depend on where other replicas have just been placed."""
-        engine = self._engine
-        return pod.workload in engine.avoidance.evicted and engine.flights.siblings(pod) > 0
+        parts = self._parts
+        return pod.workload in parts.avoidance.evicted and parts.flights.siblings(pod) > 0
 
     def prioritize(self, pod: Pod, offer: Offer, now: float) -> dict[str, int]:
         """A score for each node, or none at all when there is nothing to prefer."""
-        engine = self._engine
+        parts = self._parts
         if pod.daemon:
             return dict.fromkeys(offer.among({pod.target}), BEST) if pod.target else {}
-        owing = engine.holds.owing(offer, now)
+        owing = parts.holds.owing(offer, now)
         avoided = self.avoided(pod, offer, now)
-        evicted = engine.avoidance.after_eviction(pod, offer, now).keys()
+        evicted = parts.avoidance.after_eviction(pod, offer, now).keys()
         if not (owing or avoided or evicted):
             return {}
 
         scores = dict.fromkeys(offer.names, BEST) | dict.fromkeys(owing, OWING)
         if evicted:
-            unseen = engine.flights.siblings(pod)
-            crowded = engine.avoidance.crowded(pod, offer, evicted, unseen)
+            unseen = parts.flights.siblings(pod)
+            crowded = parts.avoidance.crowded(pod, offer, evicted, unseen)
             # These tie, so that the scheduler's own spreading decides between them. They must
             # still beat a node that is avoided outright.
             scores |= dict.fromkeys(crowded | evicted, SECOND_WORST if avoided else WORST)
@@ -167,7 +162,7 @@ class Verbs:
 
     def preempt(self, pod: Pod, candidates: Mapping[str, Sequence[str]], now: float) -> list[str]:
         """The nodes on which preempting the given victims, by UID, would let the pod run."""
-        wakeups = self._engine.wakeups
+        wakeups = self._parts.wakeups
         real = self._state.is_unbound(pod.uid)
         brief = wakeups.take_brief(pod.uid) if real else {}
         if any(now < objection.until for objection in brief.values()):
@@ -196,9 +191,9 @@ class Verbs:
         daemonset = self._state.daemonsets.get(victim.workload.uid)
         return (
             daemonset is not None
-            and self._engine.debts.is_held_for(daemonset)
+            and self._parts.debts.is_held_for(daemonset)
             and not (victim.polite or victim.deleting)
-            and self._engine.settings.daemons.rank(victim.priority) >= preemptor.priority
+            and self._parts.settings.daemons.rank(victim.priority) >= preemptor.priority
         )
 
 

@@ -21,20 +21,21 @@ class ControlPlane:
         self._processes = processes
         self._directory = processes.directory
         self._minor = int(version.split(".")[1])
-        self._token = secrets.token_hex(16)
+        self.token = secrets.token_hex(16)
         self.programs = control_plane(version)
         self.running: dict[str, Process] = {}
         self.etcd_url = f"http://127.0.0.1:{processes.free_port()}"
         self.port = processes.free_port()
         self.scheduler_port = processes.free_port()
         self.ca = self._directory / "apiserver.crt"
-        self.api = Api(f"https://127.0.0.1:{self.port}", self.ca, self._token)
-        self.kubeconfig = self.write_kubeconfig("admin", {"token": self._token})
-        (self._directory / "tokens.csv").write_text(f"{self._token},admin,admin,system:masters\n")
+        self.url = f"https://127.0.0.1:{self.port}"
+        self.api = Api(self.url, self.ca, self.token)
+        self.kubeconfig = self.write_kubeconfig("admin", {"token": self.token})
+        (self._directory / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
 
-    def write_kubeconfig(self, name: str, user: Object, port: int | None = None) -> Path:
+    def write_kubeconfig(self, name: str, user: Object, server: str | None = None) -> Path:
         cluster = {
-            "server": f"https://127.0.0.1:{port or self.port}",
+            "server": server or self.url,
             "certificate-authority": str(self.ca),
         }
         kubeconfig = {

@@ -1,0 +1,129 @@
+"""The config file and manifests, as people save them."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from extender.cli.config import load_settings
+from extender.cli.manifests import read_manifests
+from extender.cli.terminal import Failure
+from extender.policy.settings import Settings
+from extender.sandbox import objects
+
+CLEAN = "daemons:\n  evictFor: [logging, 'no']\n  evictAfter: 90s\n"
+VERSION_1 = Path(__file__).parent / "config-v1.yaml"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content):
+        (path := tmp_path / "file").write_bytes(
+            content.encode() if isinstance(content, str) else content
+        )
+        return path
+
+    return save
+
+
+def test_every_key_of_the_first_release_still_opens():
+    stored = yaml.safe_load(VERSION_1.read_text())
+    loaded = load_settings(VERSION_1).model_dump(mode="json", by_alias=True)
+    assert all(values.items() <= loaded[section].items() for section, values in stored.items())
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        f"---\n{CLEAN}tabu:\n  # firstBan: 5s\n---\n",
+        "daemons:\n  evictFor: Logging, no\n  evictAfter: 1m 30s\n  holdFor: ~\n",
+        '{"daemons": {"evictFor": ["logging", "no"], "evictAfter": "1.5m"}}',
+    ],
+    ids=range(5),
+)
+def test_the_same_settings_however_they_are_saved(saved, content):
+    settings = load_settings(saved(content))
+    assert settings == load_settings(saved(CLEAN))
+    assert (settings.daemons.evict_for, settings.daemons.evict_after) == (("logging", "no"), 90)
+
+
+def test_an_empty_file_is_the_defaults(saved):
+    assert load_settings(saved("# nothing\n")) == Settings()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("daemons:\n  evictfor: [a]", "daemons: unknown key 'evictfor'; did you mean 'evictFor'?"),
+        ("deamons: {}", "did you mean 'daemons'?"),
+        ("daemons:\nevictFor: [a]", "did you mean 'daemons.evictFor'?"),
+        ("daemons:\n  evictAfter: 30", "daemons.evictAfter: '30' is not a duration"),
+        ("daemons:\n  evictFor: [kube-*]", "'kube-*' is neither a namespace"),
+        ("daemons:\n  holdFor: [*]", 'write "*" in quotes'),
+        ("daemons:\n  minPriority: high", "daemons.minPriority"),
+        ("daemons:\n  evictFor:[a]", "daemons: expected indented"),
+        ("daemons: {}\ndaemons: {}", "line 2: key 'daemons' is repeated"),
+        ("tabu: {firstBan: 5m}", "firstBan must not exceed longestBan"),
+        ("- a", "expected one mapping"),
+        ("a: " + "[" * 5000, "nested too deeply"),
+        (b"a: caf\xe9\n", "not UTF-8"),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_a_bad_config_names_the_key(saved, content, cause):
+    with pytest.raises(Failure) as failure:
+        load_settings(saved(content))
+    assert cause in str(failure.value)
+
+
+def test_the_environment_overrides_the_file_key_by_key(saved, monkeypatch):
+    monkeypatch.setenv("TABU_EXTENDER_DAEMONS__EVICT_FOR", '["a", "b"]')
+    monkeypatch.setenv("TABU_EXTENDER_PORT", "tcp://192.0.2.1:80")  # as a Service would set it
+    daemons = load_settings(saved(CLEAN)).daemons
+    assert (daemons.evict_for, daemons.evict_after) == (("a", "b"), 90)
+    monkeypatch.setenv("TABU_EXTENDER_TABU__FIRST_BANN", "1s")
+    with pytest.raises(Failure, match=r"environment: tabu: .* did you mean 'firstBan'"):
+        load_settings(None)
+
+
+AGENT = objects.daemonset("agent", annotations={"since": "2024-01-01"})
+TEXT = yaml.safe_dump(AGENT)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps(AGENT, indent="\t"),
+        TEXT.replace("'2024-01-01'", "2024-01-01").replace("\n", "\r\n").encode("utf-16"),
+        f"Pulled: a chart\n---\n# empty\n---\nkind: Other\nenum:\n- =\n---\n{TEXT}",
+        json.dumps({"kind": "List", "items": [AGENT]}),
+        json.dumps({"kind": "DaemonSetList", "items": [AGENT | {"kind": None}]}),
+        json.dumps([AGENT]),
+    ],
+    ids=range(6),
+)
+def test_manifests_as_they_come(saved, content):
+    assert read_manifests(saved(content)) == [AGENT]
+
+
+LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a: b: c", "line 1"),
+        ("kind: DaemonSet", "no metadata.name"),
+        ("[" * 200 + "]" * 200, "nested more than 100 deep"),
+        ("[" * 100_000, "nest"),
+        (LAUGHS, "aliases expand"),
+        ("&a [*a]", "aliases expand"),
+    ],
+    ids=range(6),
+)
+def test_bad_manifests_get_a_cause(saved, content, cause):
+    with pytest.raises(Failure, match=cause):
+        read_manifests(saved(content))

@@ -1,0 +1,100 @@
+"""The `memory` annotation: its format, and keeping in step with it."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from extender.model.memory import MAX_ENTRIES, read_memory, write_memory
+from extender.model.names import MEMORY
+from tests.rules.world import World
+
+VERSION_1 = (Path(__file__).parent / "memory-v1.json").read_text()
+
+
+def save(world, *others, node="a"):
+    """Write as the leader would, and show the result to every replica."""
+    _, value = world.engine.memory.unsaved(node)
+    for replica in (world, *others):
+        replica.node(node, annotations={MEMORY: value})
+    return value
+
+
+def test_what_the_first_release_stored_opens_whole():
+    assert json.loads(write_memory(read_memory(VERSION_1))) == json.loads(VERSION_1)
+    world = World()
+    world.node("a", annotations={MEMORY: VERSION_1})
+    assert world.ask("db", kind="StatefulSet", labels={"controller-revision-hash": "db-1"}) == {
+        "a": "ban"
+    }
+    assert world.ask(None, "1", limits={"example.com/gpu": "1"}) == {"a": "black-hole"}
+
+
+def test_replicas_that_saw_the_same_rejection_do_not_rewrite_each_other():
+    leader, follower = World("a"), World("a")
+    leader.reject("a")
+    follower.advance(1.4)
+    save(leader, follower)
+    follower.reject("a")
+    assert leader.engine.memory.unsaved("a") is follower.engine.memory.unsaved("a") is None
+
+
+def test_an_entry_that_leaves_is_forgotten_but_one_not_yet_written_is_not():
+    world = World("a")
+    world.reject("a", "old")
+    save(world)
+    world.reject("a", "new")
+    world.node("a")
+    assert (world.ask("old"), world.ask("new")) == ({}, {"a": "ban"})
+
+
+def test_a_late_clean_up_does_not_take_a_newer_ban_with_it():
+    world = World("a")
+    world.reject("a")
+    save(world)
+    world.advance(4000)
+    world.reject("a")
+    world.node("a")
+    assert world.ask() == {"a": "ban"}
+
+
+def test_the_annotation_is_bounded_and_what_it_pushes_out_still_holds():
+    world = World("a", tabu={"firstBan": "2m"})
+    for number in range(MAX_ENTRIES + 8):
+        world.reject("a", f"job-{number}", reason="OutOfcpu")
+        value = save(world)
+        world.advance(1)
+    assert len(json.loads(value)["entries"]) == MAX_ENTRIES and len(value) < 10_000
+    assert world.ask("job-0") == {"a": "ban"}
+    world.node("a")
+    assert not world.engine.bans.by_node
+
+
+def test_no_stored_deadline_outlasts_the_longest_ban():
+    world = World()
+    world.node("a", annotations={MEMORY: VERSION_1.replace("2027-", "2999-")})
+    world.advance(125)
+    assert world.ask(None, "1", limits={"example.com/gpu": "1"}) == {}
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "{",
+        "[]",
+        '{"version": 1}',
+        '{"version": 1, "entries": [{}]}',
+        '{"x": ' + "[" * 100_000,
+        VERSION_1.replace('"500m"', '"lots"'),
+        VERSION_1.replace('"1"', "1" + "0" * 30),
+        VERSION_1.replace("Z", ""),
+    ],
+    ids=range(8),
+)
+def test_an_unreadable_value_is_reported_and_takes_no_tabu_away(value):
+    world = World("a")
+    world.reject("a")
+    save(world)
+    world.node("a", annotations={MEMORY: value})
+    assert (world.reasons()[-1], world.ask()) == ("UnreadableMemory", {"a": "ban"})
+    assert len(read_memory(save(world))) == 1

@@ -1,17 +1,23 @@
 """The extender protocol: request bytes in, reply bytes out."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterator
 from functools import cached_property
+from typing import Annotated
 
 import msgspec
 import orjson
-from msgspec import Raw, Struct, field
+from msgspec import Meta, Raw, Struct, field
 
+from extender.api.namelist import NameList
 from extender.model import wire
 from extender.model.pod import Pod, read_pod
 from extender.policy.objection import MESSAGES, Objections
 from extender.policy.offer import Offer
 
+Body = bytes | bytearray
+Reply = bytes | Iterator[bytes]
+
+_NODES_A_PIECE = 16
 _ABSENT = Raw(b"null")
 
 
@@ -42,11 +48,14 @@ class _Victim(wire.Object, frozen=True):
     uid: str = ""
 
 
+_Count = Annotated[int, Meta(ge=0, lt=2**31)]
+
+
 class _Victims(Struct, gc=False):
     go_pods: list[_Victim] | None = field(name="Pods", default=None)
     pods: list[_Victim] | None = None
-    go_violations: int = field(name="NumPDBViolations", default=0)
-    violations: int = field(name="numPDBViolations", default=0)
+    go_violations: _Count = field(name="NumPDBViolations", default=0)
+    violations: _Count = field(name="numPDBViolations", default=0)
 
 
 _Candidates = dict[str, _Victims] | None
@@ -85,59 +94,76 @@ def _pod_in(envelope: _Envelope) -> Pod:
 class OfferRequest:
     """The body of `/filter` and of `/prioritize`."""
 
-    def __init__(self, body: bytes) -> None:
+    def __init__(self, body: Body) -> None:
         try:
             args = _decode_offering(body)
             self.pod = _pod_in(args)
         except _UNREADABLE as error:
             raise BadRequest(error) from None
-        self._names = args.names if args.go_names == _ABSENT else args.go_names
+        names = args.names if args.go_names == _ABSENT else args.go_names
         nodes = args.go_nodes or args.nodes
-        self.full_nodes = self._names == _ABSENT
-        if self.full_nodes and nodes is None:
-            raise BadRequest("one of the keys `NodeNames` and `Nodes` is needed")
-        self._nodes = (nodes and nodes.items) or []
-        self.offer = Offer(self._read_names)
-        if not self.full_nodes and bytes(memoryview(self._names)[:2]) != b'["':
-            _ = self.offer.names  # Not as Go writes it, so have it checked.
-
-    def _read_names(self) -> list[str]:
-        try:
-            if self.full_nodes:
-                return [_decode_node(node).metadata.name for node in self._nodes]
-            return _decode_names(self._names)
-        except _UNREADABLE as error:
-            raise BadRequest(
-                f"in `{'Nodes' if self.full_nodes else 'NodeNames'}`: {error}"
-            ) from None
-
-    def filter_reply(self, refused: Objections) -> bytes:
-        """With nothing to refuse, the nodes go back as the bytes they came in."""
-        passed: Iterable[bytes | Raw]
-        if self.full_nodes:
-            nodes = self._nodes
-            if refused:
-                pairs = zip(nodes, self.offer.names, strict=True)
-                nodes = [node for node, name in pairs if name not in refused]
-            passed = (b'{"Nodes":{"items":[', b",".join(nodes), b"]}")
-        elif refused:
-            names = [name for name in self.offer.names if name not in refused]
-            passed = (b'{"NodeNames":', orjson.dumps(names))
+        self.offer: Offer
+        self.full_nodes = names == _ABSENT
+        if not self.full_nodes:
+            self.offer = NameList(names, lambda: _read_names(names))
+            if bytes(memoryview(names)[:2]) != b'["':
+                _ = self.offer.names  # Not as Go writes it, so have it checked.
+        elif nodes:
+            self._nodes = items = nodes.items or []
+            self.offer = Offer(lambda: _read_names_of(items))
         else:
-            passed = (b'{"NodeNames":', self._names)
-        if not refused:
-            return b"".join((*passed, b"}"))
-        # Unresolvable, or the scheduler would look for victims on a node that we will refuse again.
-        reasons = orjson.dumps({node: MESSAGES[why.rule] for node, why in refused.items()})
-        return b"".join((*passed, b',"FailedAndUnresolvableNodes":', reasons, b"}"))
+            raise BadRequest("one of the keys `NodeNames` and `Nodes` is needed")
+
+    def filter_reply(self, refused: Objections) -> Reply:
+        """The nodes that pass go back as the bytes they came in."""
+        ending = b"}"
+        if refused:
+            # Unresolvable, or the scheduler would seek victims on a node that we will refuse again.
+            reasons = {node: MESSAGES[objection.rule] for node, objection in refused.items()}
+            ending = b',"FailedAndUnresolvableNodes":%b}' % orjson.dumps(reasons)
+        if isinstance(self.offer, NameList):
+            return b"".join((b'{"NodeNames":', self.offer.without(refused.keys()), ending))
+        nodes = self._nodes
+        if refused:
+            pairs = zip(nodes, self.offer.names, strict=True)
+            nodes = [node for node, name in pairs if name not in refused]
+        return _in_pieces(nodes, ending)
+
+
+def _in_pieces(nodes: list[Raw], ending: bytes) -> Iterator[bytes]:
+    """Full Nodes run to megabytes, and a fresh buffer of that size costs more than the rest."""
+    yield b'{"Nodes":{"items":['
+    for start in range(0, len(nodes), _NODES_A_PIECE):
+        yield (b"," if start else b"") + b",".join(nodes[start : start + _NODES_A_PIECE])
+    yield b"]}" + ending
+
+
+def _read_names(names: Raw) -> list[str]:
+    try:
+        return _decode_names(names)
+    except _UNREADABLE as error:
+        raise BadRequest(f"in `NodeNames`: {error}") from None
+
+
+def _read_names_of(nodes: list[Raw]) -> list[str]:
+    try:
+        return [_decode_node(node).metadata.name for node in nodes]
+    except _UNREADABLE as error:
+        raise BadRequest(f"in `Nodes`: {error}") from None
+
+
+class _Score(Struct, gc=False, rename="pascal"):
+    host: str
+    score: int
 
 
 def prioritize_reply(scores: dict[str, int]) -> bytes:
-    return orjson.dumps([{"Host": node, "Score": score} for node, score in scores.items()])
+    # Structs, since they are built and encoded in half the time of as many dicts.
+    return msgspec.json.encode(list(map(_Score, scores, scores.values())))
 
 
 class PreemptRequest:
-    def __init__(self, body: bytes) -> None:
+    def __init__(self, body: Body) -> None:
         try:
             args = _decode_preemption(body)
             self.pod = _pod_in(args)
@@ -166,4 +192,4 @@ class PreemptRequest:
             }
             for node in kept
         }
-        return msgspec.json.encode({"NodeNameToMetaVictims": candidates})
+        return orjson.dumps({"NodeNameToMetaVictims": candidates})

@@ -11,7 +11,14 @@ import orjson
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from extender.api.metrics import VerbMetrics
-from extender.api.protocol import BadRequest, OfferRequest, PreemptRequest, prioritize_reply
+from extender.api.protocol import (
+    BadRequest,
+    Body,
+    OfferRequest,
+    PreemptRequest,
+    Reply,
+    prioritize_reply,
+)
 from extender.cluster.view import View
 from extender.policy.engine import Engine
 
@@ -36,7 +43,7 @@ class VerbApp:
         self._metrics = metrics
         self._rest = rest
         self._buffered = 0
-        self._routes: dict[str, Callable[[bytes], Awaitable[bytes]]] = {
+        self._routes: dict[str, Callable[[Body], Awaitable[Reply]]] = {
             "/filter": self._filter,
             "/prioritize": self._prioritize,
             "/preempt": self._preempt,
@@ -60,8 +67,13 @@ class VerbApp:
         except _TooLarge:
             status, reply = 413, _error(f"the limit for request bodies is {MAX_BODY >> 20} MiB")
             headers.append((b"connection", b"close"))
-        headers.append((b"content-length", b"%d" % len(reply)))
+        if isinstance(reply, bytes):
+            headers.append((b"content-length", b"%d" % len(reply)))
         await send({"type": "http.response.start", "status": status, "headers": headers})
+        if not isinstance(reply, bytes):
+            for piece in reply:
+                await send({"type": "http.response.body", "body": piece, "more_body": True})
+            reply = b""
         await send({"type": "http.response.body", "body": reply})
         if status == 200:
             self._metrics.observe[path](time.perf_counter() - started)
@@ -71,7 +83,7 @@ class VerbApp:
             log.warning("bad request", extra={"verb": path, "error": reply.decode()})
         return None
 
-    async def _read(self, scope: Scope, receive: Receive) -> bytes:
+    async def _read(self, scope: Scope, receive: Receive) -> Body:
         for name, value in scope["headers"]:
             if name == b"content-length" and int(value) > MAX_BODY:
                 raise _TooLarge
@@ -81,21 +93,20 @@ class VerbApp:
             return body
 
         # Large bodies share the limit, so that many at once cost no more memory than one.
-        chunks, size = [body], len(body)
-        self._buffered += size
+        whole = bytearray(body)
+        self._buffered += len(body)
         try:
             while message.get("more_body"):
                 message = await receive()
-                chunks.append(body := message.get("body", b""))
-                size += len(body)
+                whole += (body := message.get("body", b""))
                 self._buffered += len(body)
-                if self._buffered > MAX_BODY and size > _ALWAYS_READ:
+                if self._buffered > MAX_BODY and len(whole) > _ALWAYS_READ:
                     raise _TooLarge
         finally:
-            self._buffered -= size
-        return b"".join(chunks)
+            self._buffered -= len(whole)
+        return whole
 
-    async def _filter(self, body: bytes) -> bytes:
+    async def _filter(self, body: Body) -> Reply:
         request = OfferRequest(body)
         pod, view = request.pod, self._view
         if view and view.is_behind(pod):
@@ -107,14 +118,14 @@ class VerbApp:
             self._metrics.full_nodes.inc()
         return request.filter_reply(refused)
 
-    async def _prioritize(self, body: bytes) -> bytes:
+    async def _prioritize(self, body: Body) -> bytes:
         request = OfferRequest(body)
         pod = request.pod
         if self._view and self._verbs.awaits_siblings(pod):
             await self._view.wait_while(lambda: self._verbs.awaits_siblings(pod))
         return prioritize_reply(self._verbs.prioritize(pod, request.offer, time.time()))
 
-    async def _preempt(self, body: bytes) -> bytes:
+    async def _preempt(self, body: Body) -> bytes:
         request = PreemptRequest(body)
         pod, view = request.pod, self._view
         # On a full cluster the scheduler comes here without calling `/filter` first.

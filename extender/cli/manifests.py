@@ -19,8 +19,8 @@ class _Loader(yaml.CSafeLoader):
     pass
 
 
-# To Kubernetes a date, and the `=` that some CRDs list in an enum, are plain strings.
-for _tag in ("timestamp", "value"):
+# JSON has no dates, no bytes, and no `=` such as some CRDs list in an enum.
+for _tag in ("timestamp", "value", "binary"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 

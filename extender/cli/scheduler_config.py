@@ -2,10 +2,10 @@
 
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 import typer
 import yaml
+from pydantic import HttpUrl
 
 from extender.cli.terminal import Failure, one_line_errors
 
@@ -36,10 +36,11 @@ def scheduler_config(
         "weight": 16,
     }
     with one_line_errors():
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.netloc:
-            raise Failure(f"--url must look like http://127.0.0.1:8888, not {url!r}")
-        if parts.scheme == "https":
+        try:
+            HttpUrl(url)
+        except ValueError:
+            raise Failure(f"--url must look like http://127.0.0.1:8888, not {url!r}") from None
+        if url.lower().startswith("https:"):
             # Given no CA, the scheduler would not verify the extender at all.
             if not (ca and cert and key):
                 raise Failure("an https URL needs --ca, --cert and --key")

@@ -122,6 +122,8 @@ class Client:
             async with response:
                 if response.status >= 300:
                     raise read_status(await response.read(), response.status)
+                if response.content_type != "application/json":  # A sign-in page, say.
+                    raise ApiError(0, f"{host} does not answer as an API server does")
                 yield response
         except (aiohttp.ClientError, OSError) as error:
             problem = str(error) or "timed out"

@@ -9,6 +9,7 @@ import logging
 import secrets
 import socket
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -46,18 +47,21 @@ class Lease:
         """A write begun while leading has ended, one way or the other, before a rival starts."""
         return self._duration / 3
 
-    async def run(self) -> None:
+    async def run(self, stale_for: Callable[[], float]) -> None:
         led = False
         while True:
+            # A replica that stays stale could do nothing with the Lease but keep it from others.
+            fit = stale_for() < self._duration
             try:
-                await self._contend()
+                if fit:
+                    await self._contend()
             except ClusterError as error:
                 if getattr(error, "status", 0) != 409:
                     log.warning("cannot reach the Lease", extra={"error": error})
             if led != self.leading:
                 led = self.leading
                 log.info("leading" if led else "no longer leading", extra={"as": self._identity})
-            await asyncio.sleep(self._duration / 7.5)
+            await asyncio.sleep(self._duration / 7.5 if fit else 0.1)
 
     async def release(self) -> None:
         """Call only once nothing else is writing."""

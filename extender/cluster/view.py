@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Callable
@@ -36,13 +37,14 @@ class View:
         self._patience = Allowance(rate=SHARE_OF_CLOCK, burst=2.0)
         self._newer = deque[tuple[float, Pod]]()
         """Pods from requests that the watch had not reached, and when they came."""
-        self._owed_version = 0
-        """A version known to exist, which the watch must reach before it is trusted again."""
+        self._owed = (0, 0)
+        """How many lists there had been, and a version known to exist. The watch is not trusted
+        again until it has reached that version or listed anew."""
+        self._stale_since = -math.inf
         self.waited = 0.0
 
-    @property
-    def synced(self) -> bool:
-        return all(watch.synced for watch in self.watches)
+    def stale_for(self) -> float:
+        return 0.0 if self._state.fresh else time.monotonic() - self._stale_since
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -85,8 +87,10 @@ class View:
         state = self._state
         if self._pods.version.isdecimal():
             state.pod_version = int(self._pods.version)
-        fresh = state.pod_version >= self._owed_version and all(w.live for w in self.watches)
+        caught_up = (self._pods.lists, state.pod_version) >= self._owed
+        fresh = caught_up and all(watch.live for watch in self.watches)
         if fresh != state.fresh:
+            self._stale_since = time.monotonic()
             self._engine.set_fresh(fresh)
             log.info("view is fresh" if fresh else "view is stale")
             # What a list built is here to stay; without this, each collection would walk it all.
@@ -104,7 +108,7 @@ class View:
             if self._newer and time.monotonic() >= self._newer[0][0] + MAX_LAG:
                 _, pod = self._newer.popleft()
                 if self._state.fresh and await self._is_real(pod):
-                    self._owed_version = pod.version
+                    self._owed = (self._pods.lists, pod.version)
                     self._changed()
                     self._pods.reconnect()
 

@@ -42,7 +42,7 @@ class Watch(Generic[Shape]):
         self._attempt: asyncio.Timeout | None = None
         self._must_list = True
         self.version = ""
-        self.synced = False
+        self._synced = False
         """Listed at least once."""
         self.live = False
         self.lists = 0
@@ -60,10 +60,10 @@ class Watch(Generic[Shape]):
                 await asyncio.sleep(started + 1 - time.monotonic())
             except (ClusterError, msgspec.DecodeError) as error:
                 status = error.status if isinstance(error, ApiError) else 0
-                if status in (401, 403) and not self.synced:
+                if status in (401, 403) and not self._synced:
                     raise
-                gone = status == 410 or "ResourceVersionTooLarge" in getattr(error, "causes", ())
-                self._must_list |= gone or isinstance(error, msgspec.DecodeError)
+                lost = status == 410 or _is_from_the_future(error)
+                self._must_list |= lost or isinstance(error, msgspec.DecodeError)
                 self._set_live(False)
                 log.warning("watch down", extra={"kind": self.feed.kind.plural, "error": error})
                 await asyncio.sleep(pause * random.uniform(0.5, 1))
@@ -81,7 +81,7 @@ class Watch(Generic[Shape]):
             for start in range(0, len(items), _SLICE):
                 now = time.time()
                 for item in items[start : start + _SLICE]:
-                    unseen.discard(self.feed.put(item, now, not self.synced))
+                    unseen.discard(self.feed.put(item, now, not self._synced))
                 await asyncio.sleep(0)
         for number, key in enumerate(unseen, 1):
             self.feed.drop(key, time.time())
@@ -89,7 +89,7 @@ class Watch(Generic[Shape]):
                 await asyncio.sleep(0)
         self.version = page.metadata.resource_version
         self._must_list = False
-        self.synced = True
+        self._synced = True
         self._set_live(True)
 
     async def _watch(self) -> None:
@@ -149,13 +149,19 @@ class Watch(Generic[Shape]):
     async def _audit(self, version: str, known: int) -> None:
         """A lost event leaves no trace in the stream, but it shows in the count."""
         try:
-            actual = await count_at(self._client, self.feed.kind, version)
-        except (ClusterError, msgspec.DecodeError):
-            return
-        if actual not in (None, known):
+            wrong = await count_at(self._client, self.feed.kind, version) not in (None, known)
+        except (ClusterError, msgspec.DecodeError) as error:
+            wrong = _is_from_the_future(error)
+        if wrong:
             self._must_list = True
             self.reconnect()
 
     def _set_live(self, live: bool) -> None:
         self.live = live
         self._on_change()
+
+
+def _is_from_the_future(error: Exception) -> bool:
+    """Our version is ahead of the server's, as it is after etcd was restored from a backup."""
+    text = str(error)
+    return "Too large resource version" in text or "future revision" in text

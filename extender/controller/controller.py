@@ -39,10 +39,7 @@ class Controller:
             tasks.create_task(keep_up(self._engine))
             for loop in (self.waker, self.memory, self.events, self.evictor, self.daemons):
                 tasks.create_task(loop.run())
-            # A replica that has not synced could do nothing with the Lease but keep it from others.
-            while not self.view.synced:
-                await asyncio.sleep(0.05)
-            await self.lease.run()
+            await self.lease.run(self.view.stale_for)
 
     async def hand_over(self) -> None:
         """After `run` was cancelled: free the Lease, and leave no pod waiting on this process."""

@@ -15,7 +15,6 @@ from extender.model.budget import read_budget
 from extender.model.daemonset import DaemonSet
 from extender.model.node import read_node
 from extender.model.pod import Pod, read_pod
-from extender.policy.diagnosis import Diagnosis
 from extender.policy.engine import Engine
 from extender.policy.evictions import MAX_HOMELESS, Decision, Delay
 
@@ -58,7 +57,7 @@ class Evictor:
 
     async def _make_room(self, uid: str) -> None:
         """Evict on at most one node. The next round starts from what the watch shows by then."""
-        diagnosis = Diagnosis(self._engine.settings.daemons, self._state)
+        diagnosis = self._rules.diagnosis(time.time())
         async for pod in in_slices(list(self._state.members.of(uid).values())):
             now = time.time()
             if pod.node or pod.uid in self._retry or not self._rules.is_due(pod, now):
@@ -116,10 +115,8 @@ class Evictor:
         latest = self._state.daemonsets.get(daemonset.uid)
         if latest is None or current.uid != pod.uid or current.node or current.deleting:
             return ()
-        now = time.time()
-        finding = Diagnosis(self._engine.settings.daemons, self._state, budgets).examine_on(
-            latest, current, node, residents, lambda other: self._rules.is_spared(other, now)
-        )
+        diagnosis = self._rules.diagnosis(time.time(), budgets)
+        finding = diagnosis.examine_on(latest, current, node, residents)
         victims = finding.victims if finding else ()
         return victims if {v.uid for v in victims} == {v.uid for v in planned} else ()
 
@@ -130,8 +127,7 @@ class Evictor:
         if not dry_run:
             self._rules.record(victim, [daemonset.uid], now)
             # Before the call, since the scheduler may see the room before our watch does.
-            self._engine.debts.extend(victim.node, now)
-            self._engine.holds.touch(victim.node)
+            self._engine.keep_freed_room(victim.node, now)
         try:
             await evict(self._client, victim, self._lease.write_timeout, dry_run)
         except ApiError as error:

@@ -7,7 +7,7 @@ from extender.model.placement import equalities, satisfies
 from extender.model.pod import Pod
 
 
-class Budget(Struct, frozen=True, gc=False):
+class Budget(Struct, frozen=True, gc=False, cache_hash=True):
     uid: str
     namespace: str
     name: str

@@ -209,8 +209,12 @@ class Node(Object, frozen=True):
     status: NodeStatus = NodeStatus()
 
 
+class Template(Fields, frozen=True):
+    spec: PodSpec = PodSpec()
+
+
 class DaemonSetSpec(Fields, frozen=True):
-    template: Pod = Pod()
+    template: Template = Template()
 
 
 class DaemonSetStatus(Fields, frozen=True):

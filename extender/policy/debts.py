@@ -84,10 +84,13 @@ class Debts:
         elif pod.trouble is Trouble.EVICTED:
             self.extend(pod.node, now)
 
-    def extend(self, node: str, now: float) -> None:
-        """Keep the room that an eviction frees for the daemon pods waiting on this node."""
-        if node in self._state.pending_daemons:
-            self._extended[node] = now + self._settings.hold_after_eviction
+    def extend(self, node: str, now: float) -> bool:
+        """Keep what an eviction frees for the daemon pods waiting here. Says if that is news."""
+        until = now + self._settings.hold_after_eviction
+        if node not in self._state.pending_daemons or until < self._extended.get(node, 0.0) + 1:
+            return False
+        self._extended[node] = until
+        return True
 
     def of(self, name: str, now: float) -> tuple[list[Debt], float]:
         """A node's debts, highest rank first, and when to look again if nothing else changes."""

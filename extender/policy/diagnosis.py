@@ -13,12 +13,14 @@ from extender.model.daemonset import DaemonSet
 from extender.model.node import Node
 from extender.model.placement import satisfies, spell_expression, spell_taint
 from extender.model.pod import Pod
-from extender.model.resources import Resources, shortfall, total
+from extender.model.resources import Resources, minus, shortfall, total
 from extender.policy.admission import Changes, compare
 from extender.policy.debts import fixed_load
 from extender.policy.settings import DaemonSettings
 from extender.policy.state import State
 from extender.policy.victims import MAX_VICTIMS, Planner
+
+_NOT_READY = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
 class Cause(StrEnum):
@@ -30,6 +32,7 @@ class Cause(StrEnum):
     LOOSENED = "admission-loosened"
     NO_POD = "pod-refused"
     EXCLUDED = "excluded"
+    FAILED = "pod-failed"
     GATED = "gated"
     FREEING = "terminating-pods"
     OTHER = "other"
@@ -50,17 +53,25 @@ class Diagnosis:
     """One look at the cluster; make a new one after it has changed."""
 
     def __init__(
-        self, settings: DaemonSettings, state: State, budgets: Iterable[Budget] | None = None
+        self,
+        settings: DaemonSettings,
+        state: State,
+        budgets: Iterable[Budget] | None = None,
+        is_spared: Callable[[Pod], bool] = lambda pod: False,
+        is_recovering: Callable[[Pod], bool] = lambda pod: False,
     ) -> None:
         self._settings = settings
         self._state = state
-        self._planner = Planner(
-            state.budgets.values() if budgets is None else budgets, self._is_sole
-        )
+        self._is_spared = is_spared
+        self._is_recovering = is_recovering
+        budgets = state.budgets.values() if budgets is None else budgets
+        self._planner = Planner(budgets, self._is_sole)
 
     def _is_sole(self, pod: Pod) -> bool:
+        if self._is_recovering(pod):
+            return False  # It will not be taken until its sibling is back.
         replicas = self._state.replicas(pod.workload)
-        return not any(other.node and other.uid != pod.uid for other in replicas)
+        return not any(other.ready and other.uid != pod.uid for other in replicas)
 
     def survey(self, daemonset: DaemonSet, changes: Changes) -> Iterator[Finding | Pod | None]:
         """One item a node: a finding, the unbound pod to `examine`, or None if all is well."""
@@ -68,11 +79,14 @@ class Diagnosis:
         for pod in self._state.members.of(daemonset.uid).values():
             if not pod.node or pod.node not in pods:
                 pods[pod.node or pod.target] = pod
+        failed = {pod.node: pod for pod in self._state.ended_daemons.of(daemonset.uid).values()}
         for node in list(self._state.nodes.values()):
             if found := pods.get(node.name):
                 yield None if found.node else found
             elif not daemonset.wants(node):
                 yield _loosened(daemonset, changes, node)
+            elif node.name in failed:
+                yield Finding(node.name, Cause.FAILED, failed[node.name].reason)
             else:
                 yield Finding(node.name, Cause.NO_POD)
 
@@ -88,13 +102,11 @@ class Diagnosis:
             else:
                 yield _loosened(daemonset, changes, node)
 
-    def examine(
-        self, daemonset: DaemonSet, pod: Pod, spare: Callable[[Pod], bool] | None = None
-    ) -> Finding | None:
+    def examine(self, daemonset: DaemonSet, pod: Pod) -> Finding | None:
         """What keeps an unbound daemon pod off its node; None if nothing does."""
         if node := self._state.nodes.get(pod.target):
             residents = self._state.residents.of(node.name).values()
-            return self.examine_on(daemonset, pod, node, residents, spare)
+            return self.examine_on(daemonset, pod, node, residents)
         return None
 
     def obstruction(self, daemonset: DaemonSet, pod: Pod, node: Node) -> Finding | None:
@@ -110,12 +122,7 @@ class Diagnosis:
         return Finding(node.name, Cause.GATED) if pod.gated else None
 
     def examine_on(
-        self,
-        daemonset: DaemonSet,
-        pod: Pod,
-        node: Node,
-        residents: Collection[Pod],
-        spare: Callable[[Pod], bool] | None = None,
+        self, daemonset: DaemonSet, pod: Pod, node: Node, residents: Collection[Pod]
     ) -> Finding | None:
         if finding := self.obstruction(daemonset, pod, node):
             return finding
@@ -141,20 +148,48 @@ class Diagnosis:
         else:
             return _without_shortage(pod, node, residents)
 
-        if obstacle := _no_eviction_for(daemonset, pod):
+        if obstacle := _no_eviction_for(daemonset, pod, node):
             return replace(finding, obstacle=obstacle)
         rank = self._settings.rank(pod.priority)
         movable = [
             other
             for other in staying
-            if not other.protection and other.priority <= rank and not (spare and spare(other))
+            if not other.protection
+            and other.priority <= rank
+            # Another scheduler would ignore the hold, and put the replacement straight back.
+            and other.scheduler in self._settings.schedulers
+            and not self._is_spared(other)
         ]
-        if victims := self._planner.plan(node, movable, short, holders):
+        victims = self._planner.plan(node, movable, short, holders)
+        for rival in self._ahead_of(pod, node):
+            left = minus(used, total(victim.demand.resources for victim in victims))
+            if victims and not shortfall(rival.demand.resources, node.allocatable, left):
+                # It would take the freed room first, so there must be enough for both.
+                if pod.demand.clash(rival.demand):
+                    return replace(finding, obstacle="another daemon pod waits for that port")
+                used = total([used, rival.demand.resources])
+                short = shortfall(wanted, node.allocatable, used)
+                victims = self._planner.plan(node, movable, short, holders)
+        if victims:
             return replace(finding, victims=victims)
         if victims := self._planner.plan(node, movable, short, holders, within_budgets=False):
             return replace(finding, cause=Cause.BUDGET, detail=self._blocking(victims))
         obstacle = f"no {MAX_VICTIMS} or fewer movable pods of priority up to {rank} would free it"
         return replace(finding, obstacle=obstacle)
+
+    def _ahead_of(self, pod: Pod, node: Node) -> list[Pod]:
+        """The other daemon pods waiting for this node that the scheduler would try first."""
+        return sorted(
+            (
+                other
+                for other in self._state.pending_daemons.of(node.name).values()
+                if other.workload.name != pod.workload.name
+                and _turn(other) < _turn(pod)
+                and not (other.gated or other.nominated)
+                and node.accepts(other.placement)
+            ),
+            key=_turn,
+        )
 
     def _blocking(self, victims: tuple[Pod, ...]) -> str:
         charged = [self._planner.charged(victim) for victim in victims]
@@ -180,7 +215,13 @@ def _without_shortage(pod: Pod, node: Node, residents: Collection[Pod]) -> Findi
     return Finding(node.name, Cause.OTHER, pod.unschedulable) if pod.unschedulable else None
 
 
-def _no_eviction_for(daemonset: DaemonSet, pod: Pod) -> str:
+def _turn(pod: Pod) -> tuple[int, float, str]:
+    return -pod.priority, pod.created, pod.uid
+
+
+def _no_eviction_for(daemonset: DaemonSet, pod: Pod, node: Node) -> str:
+    if any(taint.key in _NOT_READY for taint in node.taints):
+        return "the node is not Ready, so no victim would finish terminating"
     if daemonset.opted_out:
         return f"the DaemonSet opts out with {names.HOLD_ROOM}"
     if daemonset.deleting:

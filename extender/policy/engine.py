@@ -25,13 +25,19 @@ class Engine(Parts):
             self.wakeups.lift(Rule.HOLD, Rule.IN_FLIGHT)
 
     def expire(self, now: float) -> None:
-        """Drop what has run out. No answer depends on how promptly this is called."""
+        """Drop what has run out. To be called every second or oftener."""
         self.bans.expire(now)
         self.pacing.expire()
         self.black_holes.expire(now)
         self.avoidance.expire(now)
         self.flights.expire(now)
         self.evictions.expire(now)
+        for node in self.evictions.unfinished(now):
+            self.keep_freed_room(node, now)
+
+    def keep_freed_room(self, node: str, now: float) -> None:
+        if self.debts.extend(node, now):
+            self.holds.touch(node)
 
     def put_pod(self, pod: Pod, now: float) -> None:
         old = self.state.pods.get(pod.uid)
@@ -61,6 +67,8 @@ class Engine(Parts):
             self.admissions.forget(pod.workload.uid)
 
     def _first_sight(self, pod: Pod, now: float) -> None:
+        if not (self.state.fresh or pod.daemon):
+            self.evictions.inherit(pod, now)
         if pod.daemon:
             if self.admissions.see_pod(pod, self.state.daemonsets.get(pod.workload.uid)):
                 self.holds.touch_all()

@@ -86,6 +86,8 @@ def _summary(alike: list[Finding]) -> str:
             return f"admission {first.detail}, but the controller creates no pod for these nodes"
         case Cause.NO_POD:
             return f"no pod exists: {first.detail or 'admission or quota may be refusing it'}"
+        case Cause.FAILED:
+            return f"its pod has failed ({first.detail or 'no reason given'}) and is in backoff"
         case Cause.GATED:
             return "the pod has a scheduling gate"
         case Cause.FREEING:
@@ -117,6 +119,7 @@ def _next_step(settings: DaemonSettings, daemonset: DaemonSet, finding: Finding)
         Cause.LOOSENED: "make the same change in the template if these nodes should run it",
         Cause.NO_POD: "mend what the DaemonSet's FailedCreate Events name",
         Cause.EXCLUDED: "change the node, or the template's selector or tolerations",
+        Cause.FAILED: "see the pod's status.message, and the kubelet's log",
         Cause.GATED: "see to the controller that owns the gate",
         Cause.FREEING: "wait for them to go",
         Cause.OTHER: "mend what the scheduler names",

@@ -26,6 +26,9 @@ class State:
         self.owners: dict[str, Owner] = {}
         self.budgets: dict[str, Budget] = {}
 
+        self.ended_daemons = Index[str, str, Pod]()
+        """Finished daemon pods, by their DaemonSet's UID."""
+
         # Unfinished pods by UID, grouped in the ways that the rules ask for them.
         self.residents = Index[str, str, Pod]()
         """By the node they are bound to."""
@@ -52,7 +55,7 @@ class State:
 
     def _places(self, pod: Pod) -> list[tuple[Index[str, str, Pod], str]]:
         if pod.finished:
-            return []
+            return [(self.ended_daemons, pod.workload.uid)] if pod.daemon else []
         places = [(self.members, pod.workload.uid)]
         if pod.node:
             places.append((self.residents, pod.node))

@@ -151,14 +151,16 @@ class Verbs:
         if not (owing or avoided or evicted):
             return {}
 
-        scores = dict.fromkeys(offer.names, BEST) | dict.fromkeys(owing, OWING)
+        scores = dict.fromkeys(offer.names, BEST)
+        scores |= dict.fromkeys(owing, OWING)
         if evicted:
             unseen = parts.flights.siblings(pod)
             crowded = parts.avoidance.crowded(pod, offer, evicted, unseen)
             # These tie, so that the scheduler's own spreading decides between them. They must
             # still beat a node that is avoided outright.
             scores |= dict.fromkeys(crowded | evicted, SECOND_WORST if avoided else WORST)
-        return scores | dict.fromkeys(avoided, WORST)
+        scores |= dict.fromkeys(avoided, WORST)
+        return scores
 
     def preempt(self, pod: Pod, candidates: Mapping[str, Sequence[str]], now: float) -> list[str]:
         """The nodes on which preempting the given victims, by UID, would let the pod run."""

@@ -1,7 +1,8 @@
 """Choosing the pods whose eviction makes room at the least cost."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from msgspec import Struct
 
@@ -63,9 +64,10 @@ class Planner:
                 {**pod.demand.resources, pod.uid: 1} if pod.uid in need else pod.demand.resources
             )
             budgets = self.charged(pod) if within_budgets else []
+            budget = budgets[0] if budgets else None
             # The API refuses outright to evict a pod that two budgets cover.
-            if len(budgets) <= 1 and not need.keys().isdisjoint(frees):
-                budget = budgets[0] if budgets else None
+            allowed = budget is None or (len(budgets) == 1 and budget.allowed > 0)
+            if allowed and not need.keys().isdisjoint(frees):
                 candidates.append(_Candidate(self._cost(pod, node), pod, frees, budget))
         candidates.sort(key=lambda candidate: (candidate.cost, candidate.pod.uid))
 
@@ -94,9 +96,13 @@ class _Search:
     def __init__(self, pool: Sequence[_Candidate], need: Resources) -> None:
         self._pool = pool
         self._ladders = {resource: self._ladder(resource) for resource in need}
+        self._charged = Counter[Budget | None]()
+        """By budget, a bit mask of the candidates that it covers."""
+        for index, candidate in enumerate(pool):
+            self._charged[candidate.budget] |= 1 << index
         self.best: tuple[_Candidate, ...] = ()
         self._best_cost: float = float("inf")
-        self._extend((), 0, need, 0)
+        self._extend((), 0, need, (1 << len(pool)) - 1)
 
     def _ladder(self, resource: str) -> tuple[list[int], list[int]]:
         """The amounts freed, ascending, and for each a bit mask of who frees at least that."""
@@ -106,37 +112,34 @@ class _Search:
             masks.append(masks[-1] | 1 << index)
         return [amount for amount, _ in rungs], masks[::-1]
 
-    def _sufficient(self, need: Mapping[str, int], start: int) -> Iterator[_Candidate]:
-        """The candidates from `start` on that cover `need` alone, cheapest first."""
-        mask = -1 << start
-        for resource, missing in need.items():
-            amounts, masks = self._ladders[resource]
-            mask &= masks[bisect_left(amounts, missing)]
-        while mask:
-            yield self._pool[(mask & -mask).bit_length() - 1]
-            mask &= mask - 1
+    def _freeing(self, resource: str, least: int) -> int:
+        amounts, masks = self._ladders[resource]
+        return masks[bisect_left(amounts, least)]
 
     def _extend(
-        self, chosen: tuple[_Candidate, ...], cost: int, need: Resources, start: int
+        self, chosen: tuple[_Candidate, ...], cost: int, need: Resources, eligible: int
     ) -> None:
-        for last in self._sufficient(need, start):
-            if _is_allowed(last, chosen):
-                if cost + last.cost < self._best_cost:
-                    self.best, self._best_cost = (*chosen, last), cost + last.cost
-                break
+        """`eligible` is a bit mask of those who may join; its lowest bit is the cheapest."""
         slots = MAX_VICTIMS - len(chosen)
-        if slots == 1 or any(n > slots * self._ladders[r][0][-1] for r, n in need.items()):
-            return
-        for index in range(start, len(self._pool)):
-            candidate = self._pool[index]
+        sufficient = eligible
+        for resource, missing in need.items():
+            if not eligible & self._freeing(resource, missing // slots):
+                return  # Not even the largest of them, in every slot that is left.
+            sufficient &= self._freeing(resource, missing)
+        if sufficient and cost + (last := self._cheapest(sufficient)).cost < self._best_cost:
+            self.best, self._best_cost = (*chosen, last), cost + last.cost
+
+        while eligible and slots > 1:
+            candidate = self._cheapest(eligible)
+            eligible &= eligible - 1
             if cost + 2 * candidate.cost >= self._best_cost:
                 break  # At least one more pod must follow, and none is cheaper than this.
-            frees = candidate.frees
-            rest = {r: left for r, n in need.items() if (left := n - frees.get(r, 0)) > 0}
-            if rest and _is_allowed(candidate, chosen):
-                self._extend((*chosen, candidate), cost + candidate.cost, rest, index + 1)
+            frees, budget = candidate.frees, candidate.budget
+            if rest := {r: left for r, n in need.items() if (left := n - frees.get(r, 0)) > 0}:
+                joined = (*chosen, candidate)
+                spent = budget and sum(c.budget is budget for c in joined) >= budget.allowed
+                others = eligible & ~self._charged[budget] if spent else eligible
+                self._extend(joined, cost + candidate.cost, rest, others)
 
-
-def _is_allowed(candidate: _Candidate, chosen: Iterable[_Candidate]) -> bool:
-    budget = candidate.budget
-    return budget is None or sum(other.budget is budget for other in chosen) < budget.allowed
+    def _cheapest(self, mask: int) -> _Candidate:
+        return self._pool[(mask & -mask).bit_length() - 1]

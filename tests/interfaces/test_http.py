@@ -64,9 +64,9 @@ def test_a_name_is_refused_however_the_list_is_written(server, names):
 
 
 def test_full_nodes_come_back_whole(server):
-    nodes = [{"metadata": {"name": name}, "unknown": {"field": [1]}} for name in "ab"]
+    nodes = [{"metadata": {"name": name}, "unknown": {"field": [1]}} for name in "ab" * 40]
     reply = server.call("/filter", {"Pod": POD, "Nodes": {"items": nodes}, "NodeNames": None})
-    assert reply.json()["Nodes"] == {"items": nodes[1:]}
+    assert reply.json()["Nodes"] == {"items": nodes[1::2]}
 
 
 def asking(quantity):
@@ -90,6 +90,7 @@ def asking(quantity):
         ("/filter", asking(10**30), "not an extender request"),
         ("/filter", '{"x":' + "[" * 1_000_000, "recursion"),
         ("/filter", b'{"Pod":{"metadata":{"name":"\xff"}}}', "UTF-8"),
+        ("/preempt", {"NodeNameToMetaVictims": {"a": {"NumPDBViolations": 10**30}}}, "NumPDB"),
         ("/preempt", {"Pod": {}}, "NodeNameToMetaVictims"),
         ("/preempt", {"Pod": {}, "NodeNameToMetaVictims": {"a": None}}, "got `null`"),
     ],

@@ -79,7 +79,7 @@ def test_every_metric_that_is_named_exists_and_every_one_is_documented():
     VerbMetrics(registry)
     registry.register(readings(engine, Controller(Client(), engine)))
     suffixes = {"counter": ["_total"], "gauge": [""], "histogram": ["", "_bucket", "_count"]}
-    families = [f for f in registry.collect()]
+    families = list(registry.collect())
     existing = {family.name + suffix for family in families for suffix in suffixes[family.type]}
 
     shipped = render("--set=monitoring.enabled=true").stdout

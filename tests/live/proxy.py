@@ -65,6 +65,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self.reply(response.status, response.read())
 
         self.send_response(200)
+        self.send_header("Content-Type", "application/json")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         lines = queue.SimpleQueue()
@@ -81,6 +82,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def reply(self, status, body):
         self.send_response(status)
+        self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)

@@ -1,7 +1,8 @@
 """The limits between a plan and an eviction."""
 
-from extender.policy.diagnosis import Diagnosis
-from tests.rules.world import World
+import pytest
+
+from tests.rules.world import World, record
 
 
 def full_nodes(count, **daemons):
@@ -16,9 +17,9 @@ def full_nodes(count, **daemons):
 def decide(world, node):
     """The workloads to evict a pod of now, or the reason to wait."""
     state, rules = world.engine.state, world.engine.evictions
-    daemonset, [pod] = state.daemonsets["agent"], state.pending_daemons[node].values()
-    diagnosis = Diagnosis(world.engine.settings.daemons, state)
-    decision = rules.decide(diagnosis, daemonset, pod, world.now)
+    daemonset = state.daemonsets["agent"]
+    [pod] = (pod for pod in state.pending_daemons[node].values() if pod.workload.uid == "agent")
+    decision = rules.decide(rules.diagnosis(world.now), daemonset, pod, world.now)
     return (
         rules.pause(daemonset, world.now)
         or decision.delay
@@ -91,3 +92,66 @@ def test_room_that_the_scheduler_has_promised_to_another_is_not_counted():
     world.run("0", "small", "1"), world.run("0", "large", "3")
     world.show(world.pod("vip", "1", priority=10), nominatedNodeName="0")
     assert decide(world, "0") == ["large"]
+
+
+def test_an_eviction_that_turns_out_not_to_have_happened_is_not_waited_for():
+    world = full_nodes(1)
+    victim = record(world.run("0", "web", "4"))
+    world.engine.evictions.record(victim, ["agent"], world.now)
+    assert decide(world, "0") == "workload-recovering"
+    world.advance(30)
+    assert decide(world, "0") == ["web"]
+
+
+def test_a_refusal_does_not_strand_the_last_pod_of_a_set():
+    world = full_nodes(1)
+    victim = record(world.run("0", "web", "4"))
+    for expected in (["web"], ["web"], "node-limit"):
+        world.engine.evictions.record(victim, ["agent"], world.now)
+        world.engine.evictions.refused(victim, world.now + 10)
+        assert decide(world, "0") == "no-plan"
+        world.advance(10)
+        assert decide(world, "0") == expected
+
+
+def test_a_new_process_takes_no_ready_pod_from_a_workload_that_is_not_whole():
+    world = full_nodes(1)
+    world.engine.set_fresh(False)
+    world.start(world.manifest("db", "4", nodeName="0"))
+    replacement = world.show(world.manifest("db", "4", nodeName="spare"))
+    world.engine.set_fresh(True)
+    world.advance(1)
+    assert decide(world, "0") == "workload-recovering"
+    world.start(replacement)
+    world.advance(1)
+    assert decide(world, "0") == ["db"]
+
+
+def test_room_stays_held_while_the_rest_of_a_set_waits_for_its_workload():
+    world = full_nodes(1)
+    pods = [world.run("0", "web", "250m") for _ in range(16)]
+    world.advance(700)
+    world.delete(world.evict(pods[0]))
+    slow = world.bind(world.pod("web", "250m"), "spare")
+    for _ in range(10):
+        world.advance(30)
+        assert world.ask("backlog") == {"0": "hold"}
+    world.start(slow)
+    world.advance(1)
+    assert decide(world, "0") == ["web"]
+
+
+@pytest.mark.parametrize(("rival", "expected"), [("1", ["large"]), ("3900m", ["small"])])
+def test_a_daemon_ahead_in_the_queue_is_counted_if_it_would_take_the_room(rival, expected):
+    world = full_nodes(1)
+    world.run("0", "small", "1"), world.run("0", "large", "3")
+    world.daemon("0", "rival", rival, priority=10)
+    assert decide(world, "0") == expected
+
+
+def test_no_eviction_on_an_unreachable_node_nor_of_another_schedulers_pod():
+    world = full_nodes(2)
+    world.run("0", "web", "4")
+    world.node("0", [{"key": "node.kubernetes.io/unreachable", "effect": "NoExecute"}])
+    world.run("1", "batch", "4", schedulerName="other")
+    assert decide(world, "0") == decide(world, "1") == "no-plan"

@@ -1,4 +1,4 @@
-"""Random histories: every answer is one that the scheduler can use, and nothing is kept for ever."""
+"""Random histories: the scheduler can use every answer, and nothing is kept for ever."""
 
 import json
 import random
@@ -69,7 +69,8 @@ def check_verbs(world, pod, pods, chance):
         else {"NodeNames": offered}
     )
     request = OfferRequest(json.dumps({"Pod": pod} | nodes).encode())
-    reply = json.loads(request.filter_reply(verbs.filter(request.pod, request.offer, world.now)))
+    reply = request.filter_reply(verbs.filter(request.pod, request.offer, world.now))
+    reply = json.loads(b"".join(reply) if full else reply)
     passed = (
         [n["metadata"]["name"] for n in reply["Nodes"]["items"]] if full else reply["NodeNames"]
     )
@@ -114,6 +115,7 @@ def test_a_random_history(seed):
             refusals += check_verbs(world, chance.choice(unbound), pods, chance)
     assert refusals
 
+    world.engine.set_fresh(True)
     # Every refusal that the extender thought up has a deadline.
     world.advance(3600 + 120)
     assert world.ask(cpu="4") == {}

@@ -73,7 +73,7 @@ def check_one(chance):
     wanted = {resource: chance.randrange(100, 2500, 100) for resource in ROOM}
     port = chance.random() < 0.3
     staying = [pod for pod in pods if pod["state"] != "terminating"]
-    replicas = Counter(pod["app"] for pod in staying)
+    ready = Counter(pod["app"] for pod in staying if pod["state"] == "running")
 
     def fits(victims):
         left = [pod for pod in staying if pod not in victims]
@@ -96,7 +96,7 @@ def check_one(chance):
             max(pod["priority"] for pod in victims),
             sum(pod["state"] == "running" for pod in victims),
             len(victims),
-            sum(replicas[pod["app"]] == 1 for pod in victims),
+            sum(ready[pod["app"]] == (pod["state"] == "running") for pod in victims),
             sum(Fraction(pod[r], ROOM[r]) for pod in victims for r in ROOM),
         )
 

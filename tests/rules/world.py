@@ -56,6 +56,7 @@ class World:
         """A pod that the watch has not shown. With no owner, a bare pod."""
         number = next(self._numbers)
         pod = objects.pod(f"{owner}-{number}", cpu, **spec) | {"status": {"phase": "Pending"}}
+        pod["spec"].setdefault("schedulerName", "default-scheduler")
         pod["metadata"] |= {
             "uid": f"uid-{number}",
             "resourceVersion": str(number),

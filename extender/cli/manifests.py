@@ -1,5 +1,6 @@
 """Manifests as they come: YAML or JSON, several documents, Lists, from a file or a pipe."""
 
+import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,12 +32,19 @@ def read_manifests(path: Path) -> list[Manifest]:
             text = file.read(MAX_BYTES + 1)
         if len(text) > MAX_BYTES:
             raise ValueError(f"larger than {MAX_BYTES >> 20} MiB")
-        _check_shape(text)
-        return list(_objects(list(yaml.load_all(text, _Loader))))
+        return list(_objects(_documents(text)))
     except OSError as error:
         raise Failure(f"{source}: {error.strerror}") from None
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise Failure(f"{source}: {yaml_problem(error)}") from None
+
+
+def _documents(text: bytes) -> list[Any]:
+    try:
+        return [json.loads(text)]  # Not all JSON is YAML to libyaml: an escaped emoji is not.
+    except ValueError:
+        _check_shape(text)
+        return list(yaml.load_all(text, _Loader))
 
 
 def _check_shape(text: bytes) -> None:
@@ -71,6 +79,8 @@ def _objects(documents: list[Any], kind: str = "") -> Iterator[Manifest]:
             yield from _objects(document)
         elif isinstance(document, dict) and (own := str(document.get("kind") or kind)):
             metadata = document.get("metadata")
+            if own != "DaemonSet" and own.strip().lower() == "daemonset":
+                raise ValueError(f"kind {own!r} must be spelled DaemonSet")
             if own.endswith("List") and isinstance(document.get("items"), list):
                 # The items of a DaemonSetList from the API do not repeat their kind.
                 yield from _objects(document["items"], own.removesuffix("List"))

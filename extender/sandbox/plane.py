@@ -104,8 +104,9 @@ class ControlPlane:
         )
 
     def start_scheduler(self, configuration: Object, kubeconfig: Path | None = None) -> None:
-        """The configuration is used as it is, but for how it reaches the API server."""
-        connection = {"kubeconfig": str(kubeconfig or self.kubeconfig), "qps": 5000, "burst": 5000}
+        """The configuration is used as it is, but for its kubeconfig and default rate limit."""
+        connection = {"qps": 5000, "burst": 5000} | configuration.get("clientConnection", {})
+        connection["kubeconfig"] = str(kubeconfig or self.kubeconfig)
         path = self._directory / "scheduler.yaml"
         path.write_text(
             yaml.safe_dump(

@@ -2,8 +2,10 @@
 
 import asyncio
 import fcntl
+import multiprocessing
 import os
 import re
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 DEFAULT_VERSION = "1.34"
@@ -21,11 +23,16 @@ def install(*specs: str) -> Path:
     """The directory that holds these packages' programs."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tabu-extender"
     prefix = cache / re.sub(r"[^\w.]+", "-", " ".join(specs)).strip("-.")
-    cache.mkdir(parents=True, exist_ok=True)
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SandboxError(f"cannot make {cache}: {error.strerror}; set XDG_CACHE_HOME") from None
     with (cache / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / "complete").exists():
-            asyncio.run(_download(specs, prefix, cache / "packages"))
+            # In a child, because rattler's threads can crash an interpreter that exits soon after.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
+                child.submit(_download, specs, prefix, cache / "packages").result()
             (prefix / "complete").touch()
     return prefix / "bin"
 
@@ -40,15 +47,14 @@ def helm() -> Path:
     return install("kubernetes-helm 4.2.*") / "helm"
 
 
-async def _download(specs: tuple[str, ...], prefix: Path, packages: Path) -> None:
+def _download(specs: tuple[str, ...], prefix: Path, packages: Path) -> None:
     try:
         import rattler
     except ImportError:
         raise SandboxError("this needs the `sandbox` extra: pip install '.[sandbox]'") from None
     try:
-        records = await rattler.solve(
-            ["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect()
-        )
-        await rattler.install(records, prefix, cache_dir=packages, show_progress=False)
+        machine = rattler.VirtualPackage.detect()
+        records = asyncio.run(rattler.solve(["conda-forge"], specs, virtual_packages=machine))
+        asyncio.run(rattler.install(records, prefix, cache_dir=packages, show_progress=False))
     except Exception as error:  # rattler's errors share no base class.
         raise SandboxError(f"cannot install {', '.join(specs)}: {error}") from None

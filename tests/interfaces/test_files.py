@@ -89,7 +89,7 @@ def test_the_environment_overrides_the_file_key_by_key(saved, monkeypatch):
         load_settings(None)
 
 
-AGENT = objects.daemonset("agent", annotations={"since": "2024-01-01"})
+AGENT = objects.daemonset("agent", annotations={"since": "2024-01-01", "mood": "\U0001f680"})
 TEXT = yaml.safe_dump(AGENT)
 
 
@@ -117,12 +117,13 @@ LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n
     [
         ("a: b: c", "line 1"),
         ("kind: DaemonSet", "no metadata.name"),
-        ("[" * 200 + "]" * 200, "nested more than 100 deep"),
+        ("a: " + "[" * 200 + "]" * 200, "nested more than 100 deep"),
         ("[" * 100_000, "nest"),
+        ("kind: Daemonset", "must be spelled DaemonSet"),
         (LAUGHS, "aliases expand"),
         ("&a [*a]", "aliases expand"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_bad_manifests_get_a_cause(saved, content, cause):
     with pytest.raises(Failure, match=cause):

@@ -1,7 +1,9 @@
 """The chart, the alerts and the manual agree with the program."""
 
 import json
+import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from extender.cluster.client import Client
 from extender.controller.controller import Controller
 from extender.policy.engine import Engine
 from extender.policy.settings import Settings
-from extender.sandbox.programs import helm, install
+from extender.sandbox.programs import helm
 from manifests.generate import generated
 
 ROOT = Path(__file__).parents[2]
@@ -91,15 +93,17 @@ def test_every_metric_that_is_named_exists_and_every_one_is_documented():
     ] == []
 
 
+@pytest.mark.skipif(
+    not (shutil.which("promtool") or os.environ.get("CI")), reason="promtool is not on the PATH"
+)
 def test_promtool_accepts_the_dashboards_queries_and_sees_each_alert_fire(tmp_path):
-    promtool = install("prometheus 2.34.*") / "promtool"
     panels = json.loads((CHART / "files" / "dashboard.json").read_text())["panels"]
     queries = [{"record": "panel", "expr": t["expr"]} for panel in panels for t in panel["targets"]]
     (tmp_path / "panels.yaml").write_text(
         yaml.safe_dump({"groups": [{"name": "a", "rules": queries}]})
     )
     alerts = CHART / "files" / "alerts.yaml"
-    subprocess.run([promtool, "check", "rules", alerts, tmp_path / "panels.yaml"], check=True)
+    subprocess.run(["promtool", "check", "rules", alerts, tmp_path / "panels.yaml"], check=True)
 
     # By series: its values when all is well, and when nothing is.
     series = {
@@ -135,4 +139,4 @@ def test_promtool_accepts_the_dashboards_queries_and_sees_each_alert_fire(tmp_pa
     (tmp_path / "test.yaml").write_text(
         yaml.safe_dump({"rule_files": [str(alerts)], "tests": tests})
     )
-    subprocess.run([promtool, "test", "rules", tmp_path / "test.yaml"], check=True)
+    subprocess.run(["promtool", "test", "rules", tmp_path / "test.yaml"], check=True)

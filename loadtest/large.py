@@ -1,0 +1,122 @@
+"""A large cluster with every policy at work in it."""
+
+import itertools
+import json
+import multiprocessing
+import os
+import time
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+from extender.model.names import MEMORY
+from extender.model.placement import pinned_to
+from extender.sandbox import objects
+from extender.sandbox.api import Api
+from extender.sandbox.seeding import seed
+from loadtest import samples
+from loadtest.rig import BACK
+from loadtest.samples import node_name, uid_of
+
+# Long bans, so that the seeded tabus last the run.
+SETTINGS = {"daemons": {"evictFor": ["default"], "holdPending": "1h"}, "tabu": {"longestBan": "2h"}}
+TABU_NODES = [7, 49, 93]
+PODS_PER_NODE = 30
+CONTROL_PLANE = [{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}]
+UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+
+
+def _memory(subject):
+    now = datetime.now(UTC)
+    later = (now + timedelta(hours=1)).isoformat()
+    times = {"at": now.isoformat(), "forbiddenUntil": later, "avoidedUntil": later}
+    entry = subject | times | {"cause": "UnexpectedAdmissionError", "repeats": 2}
+    return {MEMORY: json.dumps({"version": 1, "entries": [entry]})}
+
+
+def nodes(count):
+    """Three have banned the workload `banned`, one is a black hole, and three more are tainted."""
+    banned = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "namespace": "default"}
+    marks = dict.fromkeys(
+        TABU_NODES, _memory({"workload": banned | {"name": "banned", "uid": uid_of("banned")}})
+    )
+    marks[11] = _memory({"podsLike": {"example.com/gpu": "1"}})
+    yield from (samples.node(number, marks.get(number)) for number in range(count))
+    yield from (samples.node(count + number, taints=CONTROL_PLANE) for number in range(3))
+
+
+def daemonset(name, cpu="100m"):
+    made = objects.daemonset(name, cpu)
+    made["metadata"]["uid"] = uid_of(name)
+    return made
+
+
+def basics():
+    account = {"apiVersion": "v1", "kind": "ServiceAccount"}
+    yield account | {"metadata": {"name": "default", "namespace": "default"}}
+    yield from (
+        daemonset("logs"),
+        daemonset("metrics"),
+        *samples.owners("web"),
+        *samples.owners("banned"),
+    )
+
+
+def residents(count):
+    """On each node, 2 daemons and 28 pods of Deployments of 50, leaving 2 to 3 CPUs free."""
+    for slot in range(PODS_PER_NODE):
+        for number in range(count):
+            node = node_name(number)
+            if slot < 2:
+                owner = ("logs", "metrics")[slot]
+                pinned = {"affinity": {"nodeAffinity": pinned_to(node)}}
+                yield samples.pod(f"{owner}-{number}", owner, "DaemonSet", on=node, **pinned)
+                continue
+            owner, namespace = f"app-{slot}-{number // 50}", f"team-{slot}"
+            if number % 50 == 0:
+                yield from samples.owners(owner, namespace)
+            cpu = f"{slot * 29 + number // 50 % 30}m"
+            yield samples.pod(f"{owner}-{number}", owner, cpu=cpu, namespace=namespace, on=node)
+
+
+def populate(cluster, count):
+    spaces = [objects.namespace(f"team-{slot}") for slot in range(2, PODS_PER_NODE)]
+    seed(cluster.plane, itertools.chain(spaces, basics(), nodes(count), residents(count)))
+
+
+def pending(name, owner="web", **more):
+    """A pod that no scheduler in the sandbox will take."""
+    return samples.pod(name, owner, schedulerName="nobody", **more)
+
+
+def stuck_daemonset(cluster, name, cpu, count):
+    """A DaemonSet with an unschedulable pod on each of the first `count` nodes."""
+    [made] = cluster.create(objects.daemonset(name, cpu))
+    pods = []
+    for number in range(count):
+        pod = pending(f"{name}-{number}", name, kind="DaemonSet", cpu=cpu)
+        pod["metadata"]["ownerReferences"][0]["uid"] = made["metadata"]["uid"]
+        pod["spec"]["affinity"] = {"nodeAffinity": pinned_to(node_name(number))}
+        pods.append(pod)
+    cluster.create(*pods)
+    return made, pods
+
+
+@contextmanager
+def churn(cluster, per_second=50):
+    """Keep the pod watch busy, from a process on the API server's core."""
+
+    def run():
+        os.sched_setaffinity(0, BACK)
+        api = Api(cluster.plane.url, cluster.plane.ca, cluster.plane.token)
+        for turn in range(3600 * per_second):
+            pod = objects.pod(f"logs-{turn % 100}")
+            api.annotate(pod, "turn", str(turn))
+            time.sleep(1 / per_second)
+
+    process = multiprocessing.get_context("fork").Process(target=run, daemon=True)
+    process.start()
+    try:
+        yield
+    finally:
+        process.kill()
+        process.join()

@@ -1,0 +1,62 @@
+"""`make soak`: ten minutes of pods and nodes coming and going, to show that memory stays flat."""
+
+import argparse
+import collections
+import contextlib
+import itertools
+import random
+import statistics
+import sys
+import time
+
+import psutil
+
+from extender.sandbox import objects
+from extender.sandbox.api import Refused
+from extender.sandbox.cluster import Cluster
+
+# Short lives for everything that is remembered, so that ten minutes see many generations of it.
+SETTINGS = {
+    "daemons": {"holdExpected": "10s", "holdPending": "20s"},
+    "tabu": {"firstBan": "2s", "avoidAfterRejection": "20s", "avoidAfterEviction": "20s"},
+}
+ALLOWED_GROWTH = 1.05
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=10)
+    seconds = parser.parse_args().minutes * 60
+    chance = random.Random(0)
+    with Cluster() as cluster:
+        extender = cluster.service(SETTINGS)
+        cluster.schedule(extender)
+        cluster.kubelets.rejection = lambda pod: "OutOfcpu" if chance.random() < 0.05 else None
+        cluster.create(objects.daemonset("agent"))
+        nodes, apps, readings = collections.deque(), collections.deque(), []
+        began = time.monotonic()
+        for turn in itertools.takewhile(
+            lambda _: time.monotonic() < began + seconds, itertools.count()
+        ):
+            nodes += cluster.add_nodes(objects.node(f"node-{turn}"))
+            apps += cluster.create(objects.deployment(f"app-{turn}", 10, f"{100 + turn % 200}m"))
+            if turn >= 20:
+                cluster.api.delete(apps.popleft())
+                cluster.api.delete(nodes.popleft())
+            for pod in cluster.pods(f"app-{turn - 5}", "Running")[:2]:
+                with contextlib.suppress(Refused):
+                    cluster.api.evict(pod)
+            readings.append(psutil.Process(extender.process.pid).memory_info().rss / 1e6)
+            time.sleep(0.4)
+        pods, turns = len(cluster.kubelets.history), len(readings)
+
+    tenths = [
+        statistics.median(readings[turns * n // 10 : turns * (n + 1) // 10]) for n in range(10)
+    ]
+    print(f"{pods:,} pods and {turns:,} nodes came and went.")
+    print("Resident MB in each tenth of the run:", " ".join(f"{value:.1f}" for value in tenths))
+    return int(tenths[-1] > tenths[4] * ALLOWED_GROWTH)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

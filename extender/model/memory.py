@@ -138,7 +138,7 @@ def _entry(tabu: Tabu) -> _Entry:
         pods_like=like,
         cause=tabu.cause,
         repeats=tabu.repeats,
-        at=moment(tabu.at),
+        at=moment(int(tabu.at)),  # Rounded up, its echo would seem newer than what came after.
         forbidden_until=moment(tabu.forbidden_until),
         avoided_until=moment(tabu.avoided_until),
     )

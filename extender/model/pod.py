@@ -47,7 +47,7 @@ class Pod(Struct, frozen=True, gc=False):
     scheduled: bool
     """Bound by a scheduler, as opposed to born with a nodeName. Meaningful until it is admitted."""
     admitted: bool
-    """The kubelet has taken it on."""
+    """The kubelet has taken it on, and it has not failed."""
     started: bool
     ready: bool
     finished: bool
@@ -113,7 +113,7 @@ def read_pod(pod: wire.Pod) -> Pod:
     for condition in status.conditions:
         if condition.status != "True":
             if condition.reason == "Unschedulable":
-                unschedulable = condition.message[:512] or condition.reason
+                unschedulable = condition.message or condition.reason
         elif condition.type == "PodScheduled":
             scheduled = True
         elif condition.type == "Ready":
@@ -146,8 +146,7 @@ def read_pod(pod: wire.Pod) -> Pod:
         daemon=daemon,
         scheduler=intern(spec.scheduler_name),
         scheduled=scheduled,
-        admitted=(phase != "Pending" or status.start_time is not None)
-        and trouble is not Trouble.REJECTED,
+        admitted=status.start_time is not None if phase == "Pending" else phase != "Failed",
         started=phase != "Pending",
         ready=ready,
         finished=phase in ("Failed", "Succeeded"),

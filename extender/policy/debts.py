@@ -19,6 +19,7 @@ from extender.policy.state import State
 ELIGIBLE = "the node has just become eligible"
 VACATED = "its pod there has just gone"
 LEAVING = "its pod there is terminating"
+WITHDRAWN = "its waiting pod is being replaced"
 PENDING = "its pod is waiting"
 
 # How long the scheduler's word on a taint counts against the node watch's. It may be the
@@ -84,6 +85,11 @@ class Debts:
         elif pod.trouble is Trouble.EVICTED:
             self.extend(pod.node, now)
 
+    def pod_withdrawn(self, pod: Pod, now: float) -> None:
+        """An unbound daemon pod was deleted, as in a rollout. Its successor is moments away."""
+        if not pod.gated and now < pod.created + self._settings.hold_pending:
+            self._expected.put(pod.target, pod.workload.uid, (now, WITHDRAWN))
+
     def extend(self, node: str, now: float) -> bool:
         """Keep what an eviction frees for the daemon pods waiting here. Says if that is news."""
         until = now + self._settings.hold_after_eviction
@@ -137,7 +143,7 @@ class Debts:
         claims: list[tuple[float, str, str]] = []
         for uid, (since, why) in list(self._expected.of(node).items()):
             daemonset = self._state.daemonsets.get(uid)
-            proven = daemonset and self._admissions.ever_admitted(daemonset)
+            proven = why != WITHDRAWN and daemonset and self._admissions.ever_admitted(daemonset)
             until = since + (settings.hold_expected if proven else settings.hold_unproven)
             claims.append((until, uid, why))
             if until <= now:
@@ -158,11 +164,12 @@ class Debts:
             self._expected.drop(node, uid)
 
         claims = [claim for claim in claims if claim[1] not in running]
-        claims += [
-            (max(pod.created + settings.hold_pending, extended), uid, PENDING)
-            for uid, pod in pending.items()
-            if not pod.gated
-        ]
+        for uid, pod in pending.items():
+            if not pod.gated:
+                claims.append((pod.created + settings.hold_pending, uid, PENDING))
+                # Any eviction here may be for it: only the leader knows, and we may not be that.
+                if settings.evicts_for(pod.namespace):
+                    claims.append((extended, uid, PENDING))
         return {uid: (until, why) for until, uid, why in sorted(claims) if now < until}
 
     def _debt(self, node: Node, uid: str, own: Pod | None, until: float, why: str) -> Debt | None:

@@ -131,12 +131,7 @@ class Diagnosis:
             return Finding(node.name, Cause.TOO_LARGE, short=short)
 
         staying = [resident for resident in residents if not resident.deleting]
-        # The scheduler keeps room for pods that it has nominated, unless they are outranked.
-        nominated = [
-            other
-            for other in self._state.nominated.of(node.name).values()
-            if other.uid != pod.uid and other.priority >= pod.priority
-        ]
+        nominated = self._state.rivals(pod, node.name)
         used = total(other.demand.resources for other in staying + nominated)
         short = shortfall(wanted, node.allocatable, used)
         holders = [other for other in staying if pod.demand.clash(other.demand)]

@@ -99,15 +99,18 @@ class Engine(Parts):
                 self.pacing.admit(pod, now)
             match pod.trouble:
                 # A kubelet that restarts may reject pods that were running; that is no verdict.
-                case Trouble.REJECTED if not old.admitted:
+                case Trouble.REJECTED if not old.started:
                     # The rejection wipes the pod's conditions, so only `old` knows who placed it.
                     self._rejected(pod, old.scheduled or not old.node, now)
                 case Trouble.PRESSURE:
                     self._evicted(pod, now)
                 case Trouble.EVICTED if pod.deleting and not old.deleting:
                     self._evicted(pod, now)
+        if old.nominated not in ("", pod.nominated):
+            self.wakeups.lift(Rule.HOLD)
         if pod.finished:
-            self._ended(pod, now)
+            # A pod that the kubelet had once taken on leaves room behind, however it ended.
+            self._ended(old if old.admitted else pod, now)
 
     def _rejected(self, pod: Pod, by_scheduler: bool, now: float) -> None:
         replaced = pod.workload.kind != "Pod"
@@ -142,6 +145,10 @@ class Engine(Parts):
         self.bans.end_trials(pod.uid)
         if pod.node:
             self.debts.pod_left(pod, now)
+        elif pod.target:
+            self.debts.pod_withdrawn(pod, now)
+        if pod.nominated:
+            self.wakeups.lift(Rule.HOLD)
         if pod.daemon and (pod.node or pod.target):
             self.holds.touch(pod.node or pod.target)
         else:

@@ -155,8 +155,14 @@ class Evictions:
 
     def unfinished(self, now: float) -> set[str]:
         """Nodes where the rest of a set may be waiting for a workload to be whole again."""
-        recent = now - self._settings.hold_pending
-        return {loss.victim.node for loss in self._recovering.values() if loss.at > recent}
+        return {
+            loss.victim.node
+            for uid, loss in self._recovering.items()
+            if now < loss.at + self._settings.hold_pending
+            and any(
+                p.workload.uid == uid for p in self._state.residents.of(loss.victim.node).values()
+            )
+        }
 
     def expire(self, now: float) -> None:
         while self._log and self._log[0].at <= now - NODE_WINDOW:

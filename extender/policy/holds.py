@@ -89,13 +89,21 @@ class Holds:
         in_flight = Objection(
             Rule.IN_FLIGHT, now + FLIGHT_TIME, "pods on their way may take what is spare", True
         )
+        changes = dict(freed or {})
+        for node in self._state.nominated.keys() & owing if self._state.nominated else ():
+            # The scheduler keeps this much for pods that it has preempted for.
+            promised = total(
+                p.demand.resources for p in self._state.rivals(pod, node) if not p.daemon
+            )
+            changes[node] = total([changes.get(node, {}), {r: -n for r, n in promised.items()}])
         for (rank, resource), spare in self._spare.items():
             wanted = pod.demand.resources.get(resource)
             if not wanted or rank < pod.priority:
                 continue
             nodes = owing if len(spare) == len(self.by_node) else spare.keys() & owing
-            if freed:
-                spare = {node: spare[node] + freed[node].get(resource, 0) for node in nodes}
+            if changes:
+                changed = changes.keys() & nodes
+                spare = spare | {n: spare[n] + changes[n].get(resource, 0) for n in changed}
             flying = self._flights.load.get(resource, {}).get
             for node in [n for n in nodes if spare[n] - flying(n, 0) < wanted]:
                 if spare[node] < wanted:

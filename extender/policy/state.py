@@ -105,6 +105,13 @@ class State:
             found.append((top, owner.lists))
         return found
 
+    def rivals(self, pod: Pod, node: str) -> list[Pod]:
+        """The nominated pods that the scheduler counts as already there when it places this one."""
+        nominated = self.nominated.of(node).values()
+        return [
+            other for other in nominated if other.uid != pod.uid and other.priority >= pod.priority
+        ]
+
     def replicas(self, workload: Reference) -> Iterable[Pod]:
         """A controller's pods, less those on their way out."""
         return (pod for pod in self.members.of(workload.uid).values() if not pod.deleting)

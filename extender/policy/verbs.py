@@ -13,11 +13,10 @@ from extender.policy.bans import Place
 from extender.policy.objection import Objection, Objections, Rule
 from extender.policy.offer import Offer
 from extender.policy.parts import Parts
+from extender.policy.sweeps import Sweeps
 
 BEST, OWING, SECOND_WORST, WORST = 10, 9, 8, 0
 
-# Below this many nodes the scheduler offers every one that fits; from here on, a sample.
-_SMALLEST_SAMPLE = 100
 _MAX_EARLY = 1024
 
 
@@ -36,7 +35,7 @@ class Verbs:
         self._state = parts.state
         self._early: dict[str, _Verdict] = {}
         """Verdicts on pods that the watch has yet to show. They take effect when it does."""
-        self._samples: dict[str, int] = {}
+        self._sweeps = Sweeps()
 
     def filter(self, pod: Pod, offer: Offer, now: float) -> Objections:
         """The refused nodes. Only a pod that the watch shows as unbound changes any state."""
@@ -48,6 +47,7 @@ class Verbs:
                     del self._early[next(iter(self._early))]
             return verdict.refused
 
+        self._parts.flights.expire(now)
         self._parts.flights.land(pod.uid)
         self._parts.wakeups.forget(pod.uid)
         if self._state.fresh:
@@ -70,11 +70,12 @@ class Verbs:
         """The pod needs a node no longer."""
         self._parts.flights.land(uid)
         self._parts.wakeups.forget(uid)
-        self._samples.pop(uid, None)
+        self._sweeps.forget(uid)
 
     def _preview(
         self, pod: Pod, offer: Offer, now: float, freed: Mapping[str, Resources] | None = None
     ) -> _Verdict:
+        self._parts.flights.expire(now)
         with self._parts.flights.without(pod.uid):
             return self._judge(pod, offer, now, freed)
 
@@ -87,10 +88,7 @@ class Verbs:
             return _Verdict({}, () if parts.holds.is_owed(pod, owing) else list(owing))
 
         # Where rules overlap, the one that is likely to last longest has the last word.
-        refused: Objections = {}
-        if owing:
-            parts.flights.expire(now)
-            refused = parts.holds.judge(pod, owing, now, freed)
+        refused = parts.holds.judge(pod, owing, now, freed) if owing else {}
         if pacing := parts.pacing.judge(pod, now):
             refused = dict.fromkeys(offer.names, pacing)
         banned, trials = parts.bans.judge(pod, offer, now)
@@ -110,20 +108,15 @@ class Verbs:
     def _commit(self, pod: Pod, verdict: _Verdict, now: float) -> None:
         parts = self._parts
         if verdict.stuck:
-            parts.wakeups.refused(pod.uid, verdict.refused)
-            self._resample(pod, len(verdict.refused))
+            awaited = self._sweeps.refuse(pod.uid, verdict.refused, len(self._state.nodes), now)
+            parts.wakeups.refused(pod.uid, awaited or verdict.refused)
+            if awaited is None:
+                parts.wakeups.wake(pod.uid)
             return
         parts.flights.depart(pod, verdict.owing, now)
         parts.pacing.attempt(pod, now)
         if verdict.trials:
             parts.bans.begin_trials(pod.uid, list(verdict.trials), now)
-
-    def _resample(self, pod: Pod, offered: int) -> None:
-        """The scheduler takes no second sample, so wake the pod until it has seen every node."""
-        if offered >= _SMALLEST_SAMPLE:
-            seen = self._samples[pod.uid] = self._samples.get(pod.uid, 0) + offered
-            if seen < len(self._state.nodes):
-                self._parts.wakeups.wake(pod.uid)
 
     def avoided(self, pod: Pod, offer: Offer, now: float) -> Objections:
         """Nodes to use only if nothing else fits."""
@@ -190,6 +183,7 @@ class Verbs:
         return kept
 
     def _is_spared(self, victim: Pod, preemptor: Pod) -> bool:
+        """Even when stale: else each relist would undo the evictions made for these pods."""
         daemonset = self._state.daemonsets.get(victim.workload.uid)
         return (
             daemonset is not None

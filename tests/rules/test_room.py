@@ -5,7 +5,7 @@ import random
 import pytest
 
 from extender.model.names import HOLD_ROOM
-from tests.rules.world import World
+from tests.rules.world import World, record
 
 STARTING = [{"key": "starting", "effect": "NoSchedule"}]
 HELD = {"a": "hold"}
@@ -75,7 +75,7 @@ def test_a_surge_pod_needs_room_beside_the_old_one():
 
 
 def test_an_eviction_renews_a_hold_until_a_minute_after_the_victim_has_gone():
-    world = World("a")
+    world = World("a", daemons={"evictFor": ["default"]})
     world.daemonset()
     victim = world.run("a", cpu="4")
     world.daemon("a")
@@ -86,6 +86,41 @@ def test_an_eviction_renews_a_hold_until_a_minute_after_the_victim_has_gone():
     assert world.ask() == HELD
     world.delete(victim)
     assert lasts(world, 60)
+
+
+def test_a_running_daemon_that_a_restarted_kubelet_rejects_hands_its_room_on():
+    for ran, expected in ((True, HELD), (False, {})):
+        world = World("a")
+        world.daemonset()
+        pod = world.bind(world.daemon("a"), "a")
+        world.fail(world.start(pod) if ran else pod, "UnexpectedAdmissionError")
+        assert world.ask(cpu="4") == expected
+
+
+def test_the_hold_bridges_the_replacement_of_a_pending_daemon_pod():
+    world = World("a")
+    world.daemonset()
+    world.delete(world.daemon("a"))
+    assert lasts(world, 10)
+
+
+def test_room_promised_to_a_preemptor_is_not_spare():
+    world = joined()
+    nominee = world.show(world.pod("vip", "3", priority=100), nominatedNodeName="a")
+    assert (world.ask(cpu="500m"), world.filter(world.pod(cpu="501m"))) == ({}, HELD)
+    world.delete(nominee)
+    assert world.wakes()
+
+
+def test_asking_about_a_pod_whose_flight_has_run_out_leaves_the_others_counted():
+    world = joined()
+    old = world.pod(cpu="1")
+    world.filter(old)
+    world.advance(4)
+    world.filter(world.pod(cpu="2"))
+    world.now += 1
+    world.engine.verbs.refused(record(old), world.offer(()), world.now)
+    assert world.ask(cpu="2") == {"a": "in-flight"}
 
 
 def test_only_what_the_daemon_would_lack_is_refused():

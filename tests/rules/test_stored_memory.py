@@ -39,6 +39,18 @@ def test_replicas_that_saw_the_same_rejection_do_not_rewrite_each_other():
     assert leader.engine.memory.unsaved("a") is follower.engine.memory.unsaved("a") is None
 
 
+def test_the_echo_of_a_write_does_not_undo_what_happened_since():
+    world = World("a")
+    world.reject("a")
+    world.advance(10.6)
+    world.run("a")
+    _, reset = world.engine.memory.unsaved("a")
+    world.advance(0.1)
+    world.reject("a")
+    world.node("a", annotations={MEMORY: reset})
+    assert world.ask() == {"a": "ban"}
+
+
 def test_an_entry_that_leaves_is_forgotten_but_one_not_yet_written_is_not():
     world = World("a")
     world.reject("a", "old")

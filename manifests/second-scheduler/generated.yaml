@@ -277,7 +277,7 @@ spec:
           projected:
             sources:
               - serviceAccountToken: {path: token}
-              - configMap: {name: kube-root-ca.crt}
+              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
 ---
 # Source: tabu-extender/templates/rbac.yaml
 apiVersion: admissionregistration.k8s.io/v1

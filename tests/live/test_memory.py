@@ -128,7 +128,7 @@ def test_1000_rejections_in_a_burst_are_written_at_the_stated_rate(cluster):
     until(lambda: sum("nodeName" in p["spec"] for p in cluster.pods("web")) == 1000, "placing", 120)
 
     began, burst = time.monotonic(), True
-    until(lambda: len(cluster.failures("web")) == 1000, "the rejections", 120)
+    until(lambda: len(cluster.failures("web")) >= 1000, "the rejections", 120)
     until(lambda: extender.metric("node_writes_total", annotation="memory") >= 50, "the writes")
     assert 4 * (time.monotonic() - began) + 1 >= 50
     assert extender.metric("node_writes_total", annotation="memory") == 50

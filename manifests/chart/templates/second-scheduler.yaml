@@ -49,7 +49,7 @@ spec:
           projected:
             sources:
               - serviceAccountToken: {path: token}
-              - configMap: {name: kube-root-ca.crt}
+              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -1,5 +1,6 @@
 """Everything that is measured on the large cluster."""
 
+import json
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -149,6 +150,13 @@ def commands(cluster):
         return timed(lambda: subprocess.run(command, check=True, capture_output=True))
 
     kubectl = seconds(cluster.plane.programs / "kubectl", "get", "pods", "-A")
-    for command in ("list", "daemons", "explain banned"):
-        ours = seconds(*COMMAND, *command.split())
-        yield Figure(f"`{command.split()[0]}`", ours, kubectl, "s", "`kubectl get pods -A`", 1)
+    manifest = cluster.processes.directory / "new.json"
+    manifest.write_text(json.dumps(objects.daemonset("new", "4")))
+    for name, command in {
+        "list": ["list"],
+        "explain": ["explain", "banned"],
+        "daemons": ["daemons"],
+        "daemons -f": ["daemons", "-f", manifest],
+    }.items():
+        ours = seconds(*COMMAND, *command)
+        yield Figure(f"`{name}`", ours, kubectl, "s", "`kubectl get pods -A`", 1)

@@ -104,11 +104,11 @@ async def _predicted(client: Client, path: Path, namespace: str | None) -> Daemo
     manifests = read_manifests(path)
     wanted = [manifest for manifest in manifests if manifest["kind"] == "DaemonSet"]
     if not wanted:
-        raise Failure(f"found {count(len(manifests), 'object')} in {path}, but no DaemonSet")
+        raise Failure(f"the input holds no DaemonSet, in {count(len(manifests), 'object')}")
     async with client:
         engine, notes = await survey(client)
         items = [await _predict(client, engine, one, namespace, manifests) for one in wanted]
-    notes.append("Each DaemonSet is judged alone, and quota is checked for one pod only.")
+    notes.append("The file's DaemonSets are judged apart, and quota for one pod only.")
     return Daemons(predicted=True, items=items, notes=notes)
 
 

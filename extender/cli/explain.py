@@ -47,7 +47,8 @@ async def _explain(client: Client, namespace: str | None, typed: str) -> Explana
     report.notes += [
         *notes,
         "The running service also knows of recent evictions, trials, pacing, pods in flight and "
-        f"nodes that have just joined: GET /explain/{pod} on its verb port.",
+        "nodes that have just joined"
+        + ("." if pod.node else f": GET /explain/{pod} on its verb port."),
     ]
     return report
 
@@ -63,6 +64,6 @@ def _text(report: Explanation) -> list[str]:
         + (f", on node {report.bound_to}" if report.bound_to else ""),
         "",
         *([*table(("NODES", "EFFECT", "RULE", "FOR", "EVIDENCE"), rows), ""] if rows else []),
-        f"The extender has nothing against {others}.",
+        *([f"The extender has nothing against {others}."] if report.other_nodes else []),
         *report.notes,
     ]

@@ -38,7 +38,7 @@ class Entry(Report):
     workload: str
     cause: str
     repeats: int
-    state: Literal["forbidden", "on-trial", "avoided"]
+    state: Literal["forbidden", "avoided"]
     until: datetime
 
 
@@ -99,6 +99,6 @@ def _entry(state: State, node: str, tabu: Tabu, now: float) -> Entry:
         workload=f"{top.kind.lower()}/{top.name}" if top else tabu.whom,
         cause=tabu.cause,
         repeats=tabu.repeats,
-        state="forbidden" if forbidden else "on-trial" if tabu.repeats else "avoided",
+        state="forbidden" if forbidden else "avoided",
         until=moment(tabu.forbidden_until if forbidden else tabu.avoided_until),
     )

@@ -42,6 +42,9 @@ def serve(
         )
         if not tls and (tls_cert or tls_key or client_ca):
             raise Failure("mutual TLS needs all of --tls-cert, --tls-key and --client-ca")
+        for file in (tls_cert, tls_key, client_ca):
+            if file and not file.is_file():
+                raise Failure(f"{file}: no such file")
         if not (tls or insecure or is_loopback(host)):
             raise Failure(
                 f"--host {host} would let anyone on the network call the verbs; give --tls-cert, "

@@ -55,7 +55,8 @@ def plain(text: str) -> str:
 
 
 def say(*lines: str, error: bool = False) -> None:
-    print("\n".join(map(plain, lines)), file=sys.stderr if error else sys.stdout, flush=True)
+    for line in lines:
+        print(plain(line), file=sys.stderr if error else sys.stdout, flush=True)
 
 
 @contextmanager
@@ -119,4 +120,6 @@ def yaml_problem(error: Exception) -> str:
 
 
 def time_left(until: datetime) -> str:
-    return spell_duration(max(round(until.timestamp() - time.time()), 0))
+    seconds = max(round(until.timestamp() - time.time()), 0)
+    days = seconds // 86400
+    return f"{days}d" if days >= 2 else spell_duration(seconds)

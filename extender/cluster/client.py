@@ -1,6 +1,7 @@
 """Requests to the API server, as bytes. The client library supplies credentials and transport."""
 
 import os
+import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -121,12 +122,16 @@ class Client:
                 response = await self._send(method, url, body, headers, timeout)
             async with response:
                 if response.status >= 300:
-                    raise read_status(await response.read(), response.status)
+                    error = read_status(await response.read(), response.status)
+                    scope = re.search("/namespaces/([^/]+)/", path)
+                    if error.status == 404 and scope:
+                        error = ApiError(404, f"{error} in namespace {scope[1]}")
+                    raise error
                 if response.content_type != "application/json":  # A sign-in page, say.
                     raise ApiError(0, f"{host} does not answer as an API server does")
                 yield response
-        except (aiohttp.ClientError, OSError) as error:
-            problem = str(error) or "timed out"
+        except (aiohttp.ClientError, OSError) as failure:
+            problem = str(failure) or "timed out"
             raise ApiError(0, f"no answer from the API server at {host}: {problem}") from None
 
     async def _send(

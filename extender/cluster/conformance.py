@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from extender.cluster.client import ApiError, Client, ClusterError
 from extender.cluster.kinds import NAMESPACES, NODES, PODS
-from extender.cluster.lease import find_lease
+from extender.cluster.lease import find_lease, published_settings
 from extender.cluster.listing import get_page, list_all
 from extender.model import names
 from extender.model.node import Node, read_node
@@ -70,7 +70,13 @@ class Conformance:
 
         async with self._scratch(namespace) as (home, run_id):
             outcomes = await self._launch(probes, home, run_id)
-        return [await self._judge(probe, outcomes.get(probe.name)) for probe in probes] + skipped
+        checks = [await self._judge(probe, outcomes.get(probe.name)) for probe in probes]
+        settings = await published_settings(self._client)
+        if settings and self._scheduler not in (served := settings.daemons.schedulers):
+            for check in checks:
+                if check.result == "fail":
+                    check.remedy = f"The extender serves {', '.join(served)}; see --scheduler-name."
+        return checks + skipped
 
     async def _pick(self, nodes: list[Node]) -> Node:
         """A node with a pod slot to spare, untainted if possible."""

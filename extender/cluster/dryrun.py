@@ -17,7 +17,8 @@ from extender.model.pod import Pod, read_pod
 
 Manifest = dict[str, Any]
 
-_DRY_RUN = {"dryRun": "All"}
+# Strict, as kubectl is: a mistyped `resources` would otherwise be dropped, and seem to fit.
+_DRY_RUN = {"dryRun": "All", "fieldValidation": "Strict"}
 _NAMESPACE_SELECTOR = "scheduler.alpha.kubernetes.io/node-selector"
 _ACCOUNTS = Kind("v1", "ServiceAccount", wire.Object)
 

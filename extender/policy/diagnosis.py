@@ -134,9 +134,8 @@ class Diagnosis:
         nominated = self._state.rivals(pod, node.name)
         used = total(other.demand.resources for other in staying + nominated)
         short = shortfall(wanted, node.allocatable, used)
-        holders = [other for other in staying if pod.demand.clash(other.demand)]
-        if holders:
-            port, holder = pod.demand.clash(holders[0].demand), self._state.top(holders[0].workload)
+        if first := next((other for other in staying if pod.demand.clash(other.demand)), None):
+            port, holder = pod.demand.clash(first.demand), self._state.top(first.workload)
             finding = Finding(node.name, Cause.PORT, f"{port} is held by {holder}", short)
         elif short:
             finding = Finding(node.name, Cause.SHORT, short=short)
@@ -145,16 +144,22 @@ class Diagnosis:
 
         if obstacle := _no_eviction_for(daemonset, pod, node):
             return replace(finding, obstacle=obstacle)
+        return self._with_plan(finding, pod, node, staying, used)
+
+    def _with_plan(
+        self, finding: Finding, pod: Pod, node: Node, staying: list[Pod], used: Resources
+    ) -> Finding:
+        """The finding with its victims, or with why there are none."""
+        short = finding.short
+        holders = [other for other in staying if pod.demand.clash(other.demand)]
         rank = self._settings.rank(pod.priority)
-        movable = [
+        eligible = [
             other
             for other in staying
-            if not other.protection
-            and other.priority <= rank
-            # Another scheduler would ignore the hold, and put the replacement straight back.
-            and other.scheduler in self._settings.schedulers
-            and not self._is_spared(other)
+            if not other.protection and other.priority <= rank and not self._is_spared(other)
         ]
+        # Another scheduler would ignore the hold, and put the replacement straight back.
+        movable = [other for other in eligible if other.scheduler in self._settings.schedulers]
         victims = self._planner.plan(node, movable, short, holders)
         for rival in self._ahead_of(pod, node):
             left = minus(used, total(victim.demand.resources for victim in victims))
@@ -163,13 +168,18 @@ class Diagnosis:
                 if pod.demand.clash(rival.demand):
                     return replace(finding, obstacle="another daemon pod waits for that port")
                 used = total([used, rival.demand.resources])
-                short = shortfall(wanted, node.allocatable, used)
+                short = shortfall(pod.demand.resources, node.allocatable, used)
+                detail = finding.detail or "with another daemon pod that waits"
+                finding = replace(finding, short=short, detail=detail)
                 victims = self._planner.plan(node, movable, short, holders)
         if victims:
             return replace(finding, victims=victims)
         if victims := self._planner.plan(node, movable, short, holders, within_budgets=False):
             return replace(finding, cause=Cause.BUDGET, detail=self._blocking(victims))
-        obstacle = f"no {MAX_VICTIMS} or fewer movable pods of priority up to {rank} would free it"
+        if len(eligible) > len(movable) and self._planner.plan(node, eligible, short, holders):
+            obstacle = "the pods that would free it use a scheduler outside daemons.schedulers"
+        else:
+            obstacle = f"no {MAX_VICTIMS} or fewer movable pods of priority up to {rank} would do"
         return replace(finding, obstacle=obstacle)
 
     def _ahead_of(self, pod: Pod, node: Node) -> list[Pod]:

@@ -9,7 +9,7 @@ from extender.model.pod import Pod
 from extender.policy.engine import Engine
 from extender.policy.objection import MESSAGES, Rule
 from extender.policy.offer import Offer
-from extender.policy.reports import Report
+from extender.policy.reports import Report, some
 
 
 class Reason(Report):
@@ -48,6 +48,9 @@ def explain(engine: Engine, pod: Pod, now: float) -> Explanation:
         for carrier, lists in state.node_lists(pod)
         for problem in lists.problems
     ]
+    for carrier, lists in state.node_lists(pod):
+        if unknown := sorted({*lists.forbid, *lists.avoid} - state.nodes.keys()):
+            notes.append(f"Listed on {carrier}, but not in the cluster: {some(unknown)}")
     if pod.daemon:
         notes.append("Tabus and holds never apply to DaemonSet pods; see `tabu-extender daemons`.")
     elif pod.node:

@@ -71,7 +71,7 @@ def _summary(alike: list[Finding]) -> str:
     short = f"short of {', '.join(amounts)}" if amounts else ""
     match first.cause:
         case Cause.SHORT:
-            return short
+            return ", ".join(filter(None, (short, first.detail)))
         case Cause.PORT:
             others = len({finding.detail for finding in alike}) - 1
             holders = f" and {count(others, 'other workload')}" if others else ""
@@ -107,15 +107,17 @@ def _next_step(settings: DaemonSettings, daemonset: DaemonSet, finding: Finding)
     namespace, name = daemonset.reference.namespace, daemonset.reference.name
     if finding.victims:
         if settings.evicts_for(namespace):
-            return "none: the extender makes this room, within its eviction limits"
+            return (
+                "wait for the extender to evict; if it is delayed, the DaemonSet's Events say why"
+            )
         return f"add {namespace} to daemons.evictFor to let the extender make this room"
     if finding.obstacle:
         return f"free it by hand; the extender will not, because {finding.obstacle}"
     return {
         Cause.BUDGET: "relax that budget, or add replicas to the workload that it guards",
         Cause.TOO_LARGE: "lower the DaemonSet's requests, or keep it off these nodes",
-        Cause.STRANDED: f"run `tabu-extender fix {name} -n {namespace}` to put that selector in "
-        "the template, or exempt the namespace from it",
+        Cause.STRANDED: "exempt the namespace, or put that selector in the template; on a live "
+        f"DaemonSet, `tabu-extender fix {name} -n {namespace}` does so",
         Cause.LOOSENED: "make the same change in the template if these nodes should run it",
         Cause.NO_POD: "mend what the DaemonSet's FailedCreate Events name",
         Cause.EXCLUDED: "change the node, or the template's selector or tolerations",

@@ -154,7 +154,7 @@ def test_each_port_serves_only_its_own_paths(server):
     [
         ("serve --no-cluster --host 192.0.2.1", "--insecure"),
         ("serve --no-cluster --tls-cert a", "needs all of"),
-        ("serve --no-cluster --tls-cert a --tls-key b --client-ca c", "No such file"),
+        ("serve --no-cluster --tls-cert a --tls-key b --client-ca c", "a: no such file"),
         ("serve --no-cluster --port {port}", "Address already in use"),
         ("serve --no-cluster --kubeconfig a", "cannot go with"),
         ("serve --kubeconfig absent", "no kubeconfig at absent"),

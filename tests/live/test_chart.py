@@ -1,5 +1,6 @@
 """The chart's two modes, its rights and its admission policies."""
 
+import shlex
 import subprocess
 
 import pytest
@@ -43,6 +44,20 @@ def test_the_plain_manifests_apply_and_their_pods_are_placed(stock, mode):
     until(lambda: stock.nodes_of(None) == wanted, "the extender's pods")
     subprocess.run([*kubectl, "delete", "--ignore-not-found", "-k", MANIFESTS / mode], check=True)
     until(lambda: not stock.pods(None), "them to go")
+
+
+def test_the_manuals_off_switch_leaves_the_second_scheduler_running(stock):
+    stock.add_nodes(objects.node("worker"))
+    apply_chart(stock, mode="second-scheduler")
+    manual = (MANIFESTS.parent / "docs" / "troubleshooting.md").read_text()
+    [command] = (line for line in manual.splitlines() if "patch deployment" in line)
+    kubectl = [stock.plane.programs / "kubectl", "--kubeconfig", stock.plane.kubeconfig]
+    subprocess.run([*kubectl, *shlex.split(command)[1:]], check=True)
+
+    def containers():
+        return [[c["name"] for c in pod["spec"]["containers"]] for pod in stock.pods(None)]
+
+    until(lambda: containers() == [["kube-scheduler"]] * 2, "pods with no sidecar")
 
 
 def test_uninstalling_leaves_nothing_of_the_chart(cluster):

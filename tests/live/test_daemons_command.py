@@ -99,6 +99,12 @@ def test_a_chart_may_name_objects_that_it_has_yet_to_create(stock):
     assert [(p["cause"], p["nodes"]) for p in found["there"]] == [("admission-selector", ["other"])]
 
 
+def test_a_mistyped_field_is_no_all_clear(cluster):
+    text = json.dumps(objects.daemonset("agent")).replace("resources", "resorces")
+    done = cluster.run("daemons", "-f", "-", stdin=text)
+    assert done.returncode == 1 and "unknown field" in done.stderr
+
+
 def test_the_service_reports_pods_that_admission_refuses_or_loosens(cluster):
     install(cluster, daemons={"evictAfter": "1s"})
     _, sandboxed = cluster.add_nodes(

@@ -59,9 +59,8 @@ def test_the_freed_room_goes_to_the_daemon_and_not_the_backlog(cluster):
     assert [app_of(pod) for pod in cluster.disrupted()] == ["medium"] * 3
 
 
-def test_by_default_nothing_is_evicted_and_one_event_says_what_would_move(cluster):
-    install(cluster, daemons={"evictAfter": "2s"})
-    assert scenarios.new_daemonset(cluster, patience=6) == (0, [])
+def test_by_default_nothing_is_evicted_and_one_event_says_what_would_move(cluster, extender):
+    assert scenarios.new_daemonset(cluster, patience=35) == (0, [])
     await_event(cluster, "NoRoom")
     [event] = until(
         lambda: [e for e in cluster.events("NoRoom") if "On 3 nodes" in e["message"]], "all three"

@@ -54,7 +54,10 @@ def test_explain_gives_rule_evidence_and_deadline_as_a_command_and_over_http(clu
     assert "owes DaemonSet default/agent cpu 500m" in hold["evidence"] and hold["until"]
     assert "The running service also knows" in report["notes"][-1]
     assert r"fan \x1b[31mfailure" in cluster.run("explain", "small").stdout
-    assert cluster.run("explain", "nope").stderr == 'error: pods "nope" not found\n'
+    assert (
+        cluster.run("explain", "nope").stderr
+        == 'error: pods "nope" not found in namespace default\n'
+    )
 
     answers = [
         urllib3.request("GET", f"{extender.url}/explain/default/small", retries=False)

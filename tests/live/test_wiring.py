@@ -16,6 +16,7 @@ import yaml
 from extender.sandbox import objects, scenarios
 from extender.sandbox.api import until
 from extender.sandbox.service import COMMAND
+from tests.live.chart import install_second_scheduler
 
 ROOT = Path(__file__).parents[2]
 
@@ -63,6 +64,12 @@ def test_verify_says_when_the_scheduler_is_not_configured(stock):
 def test_verify_says_when_there_is_no_such_scheduler(stock):
     failures = verify(stock, "--scheduler-name", "absent")
     assert "no scheduler named absent" in failures["pinned"]["detail"]
+
+
+def test_verify_names_the_second_scheduler_when_asked_about_another(cluster):
+    install_second_scheduler(cluster)
+    assert verify(cluster, "--scheduler-name", "tabu-scheduler") == {}
+    assert "The extender serves tabu-scheduler" in cluster.run("verify").stdout
 
 
 def test_verify_catches_a_scheduler_that_ignores_what_the_kubelet_demands(cluster):

@@ -20,7 +20,7 @@ SETTINGS = {
     "daemons": {"holdExpected": "10s", "holdPending": "20s"},
     "tabu": {"firstBan": "2s", "avoidAfterRejection": "20s", "avoidAfterEviction": "20s"},
 }
-ALLOWED_GROWTH = 1.05
+ALLOWED_GROWTH = 1.02
 
 
 def main():
@@ -42,7 +42,12 @@ def main():
             apps += cluster.create(objects.deployment(f"app-{turn}", 10, f"{100 + turn % 200}m"))
             if turn >= 20:
                 cluster.api.delete(apps.popleft())
-                cluster.api.delete(nodes.popleft())
+                cluster.api.delete(node := nodes.popleft())
+                # The sandbox runs no controller that would collect a deleted node's pods.
+                there = (
+                    f"fieldSelector=spec.nodeName={node['metadata']['name']}&gracePeriodSeconds=0"
+                )
+                cluster.api.call("DELETE", f"/api/v1/namespaces/default/pods?{there}")
             for pod in cluster.pods(f"app-{turn - 5}", "Running")[:2]:
                 with contextlib.suppress(Refused):
                     cluster.api.evict(pod)

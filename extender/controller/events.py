@@ -15,7 +15,7 @@ from extender.policy.notices import Notice, Notices
 
 log = logging.getLogger(__name__)
 
-MAX_TOPICS = 4096
+MAX_TOPICS = 1024
 REWRITE_AFTER = 5.0
 UNSENT_FOR = 60.0
 """After this long, what a follower has noticed was the leader's to report."""

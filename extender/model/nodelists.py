@@ -27,7 +27,7 @@ NodeList = Mapping[str, Listing]
 _FOR_EVER = Listing()
 
 
-class NodeLists(Struct, frozen=True, gc=False):
+class NodeLists(Struct, frozen=True, weakref=True):
     forbid: NodeList
     avoid: NodeList
     problems: tuple[str, ...]

@@ -60,7 +60,7 @@ def tolerates(toleration: Toleration, taint: Taint) -> bool:
     )
 
 
-class Placement(Struct, frozen=True, gc=False):
+class Placement(Struct, frozen=True, weakref=True):
     required: tuple[Expression, ...] = ()
     """All of these must hold."""
     terms: tuple[Term, ...] | None = None

@@ -1,7 +1,6 @@
 """The record kept for each pod, built the same way from a request and from the watch."""
 
 from enum import Enum
-from functools import lru_cache
 from sys import intern
 
 from msgspec import Struct
@@ -10,7 +9,7 @@ from extender.model import names, wire
 from extender.model.nodelists import NodeLists
 from extender.model.placement import ANYWHERE, Labels, Placement, pinned_placement_of, placement_of
 from extender.model.resources import Demand, demand_of
-from extender.model.sharing import shared
+from extender.model.sharing import SharedDict, shared
 from extender.model.workload import Reference, Workload, is_off, lists_in
 
 SYSTEM_CRITICAL = 2_000_000_000
@@ -90,10 +89,10 @@ class Pod(Struct, frozen=True, gc=False):
 
 @shared
 def _labels(labels: Labels | None) -> Labels:
-    return labels or {}
+    return SharedDict(labels or {})
 
 
-_workload = lru_cache(maxsize=4096)(Workload)
+_workload = shared(Workload)
 
 
 def read_pod(pod: wire.Pod) -> Pod:

@@ -15,7 +15,7 @@ _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "
 _LARGEST = (2**63 - 1) * 1000
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def millis(quantity: Quantity) -> int:
     """Thousandths of a unit, rounded up as the API server's defaulting does."""
     text = str(quantity).strip()

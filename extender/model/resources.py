@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from extender.model import wire
 from extender.model.quantity import amount, millis, spell
-from extender.model.sharing import shared
+from extender.model.sharing import SharedDict, shared
 
 Resources = Mapping[str, int]
 """Amounts in the scheduler's units. The pod slot is the resource `pods`."""
@@ -30,7 +30,7 @@ class HostPort(Struct, frozen=True, gc=False):
         return f"{self.port}/{self.protocol}"
 
 
-class Demand(Struct, frozen=True, gc=False):
+class Demand(Struct, frozen=True, weakref=True):
     resources: Resources
     ports: tuple[HostPort, ...] = ()
 
@@ -76,7 +76,7 @@ def describe(resources: Resources) -> str:
 
 @shared
 def read_resources(quantities: wire.Quantities | None) -> Resources:
-    return {name: amount(name, count) for name, count in _millis(quantities).items()}
+    return SharedDict({name: amount(name, count) for name, count in _millis(quantities).items()})
 
 
 def demand_of(spec: wire.PodSpec, status: wire.PodStatus, resize_infeasible: bool) -> Demand:

@@ -1,31 +1,34 @@
 """Replicas repeat each other's labels, sizes and selectors, so each is built once and shared."""
 
+from collections import deque
 from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
+from weakref import WeakValueDictionary
 
 import msgspec
 
 Args = TypeVarTuple("Args")
 Value = TypeVar("Value")
 
-MAX_BYTES = 2 * 2**20
+
+class SharedDict(dict[str, Value]):
+    """A plain dict cannot be weakly referenced."""
+
+    __slots__ = ("__weakref__",)
 
 
 def shared(build: Callable[[*Args], Value]) -> Callable[[*Args], Value]:
-    """Memoise `build` on the encoded form of its arguments, which need not be hashable."""
+    """Memoise `build` on the encoded form of its arguments, for as long as the result is in use."""
     encode = msgspec.msgpack.Encoder().encode
-    built: dict[bytes, Value] = {}
-    size = 0
+    built = WeakValueDictionary[bytes, Value]()
+    # No record holds on to what is built for a request, and the next is likely to be its sibling.
+    recent = deque[Value](maxlen=32)
 
     def lookup(*args: *Args) -> Value:
-        nonlocal size
         key = encode(args)
         if (value := built.get(key)) is None:
-            if size > MAX_BYTES or len(built) >= 4096:
-                built.clear()
-                size = 0
             value = built[key] = build(*args)
-            size += len(key)
+            recent.append(value)
         return value
 
     return lookup

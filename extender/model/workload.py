@@ -6,7 +6,7 @@ from extender.model import wire
 from extender.model.nodelists import NodeLists, read_node_lists
 
 
-class Reference(Struct, frozen=True, gc=False, cache_hash=True):
+class Reference(Struct, frozen=True, cache_hash=True, weakref=True):
     """Enough of an object to put an Event on it."""
 
     api_version: str

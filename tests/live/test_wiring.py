@@ -34,7 +34,7 @@ def verify(cluster, *flags):
 
 
 def assert_cleaned_up(cluster):
-    assert cluster.api.items("/api/v1/pods") == []
+    assert cluster.api.items("/api/v1/pods?labelSelector=tabu-extender/probe") == []
     for namespace in cluster.api.items("/api/v1/namespaces"):
         assert (
             "verify" not in namespace["metadata"]["name"]

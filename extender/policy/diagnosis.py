@@ -13,7 +13,7 @@ from extender.model.daemonset import DaemonSet
 from extender.model.node import Node
 from extender.model.placement import satisfies, spell_expression, spell_taint
 from extender.model.pod import Pod
-from extender.model.resources import Resources, minus, shortfall, total
+from extender.model.resources import Resources, shortfall, total
 from extender.policy.admission import Changes, compare
 from extender.policy.debts import fixed_load
 from extender.policy.settings import DaemonSettings
@@ -162,13 +162,13 @@ class Diagnosis:
         movable = [other for other in eligible if other.scheduler in self._settings.schedulers]
         victims = self._planner.plan(node, movable, short, holders)
         for rival in self._ahead_of(pod, node):
-            left = minus(used, total(victim.demand.resources for victim in victims))
-            if victims and not shortfall(rival.demand.resources, node.allocatable, left):
-                # It would take the freed room first, so there must be enough for both.
-                if pod.demand.clash(rival.demand):
-                    return replace(finding, obstacle="another daemon pod waits for that port")
-                used = total([used, rival.demand.resources])
-                short = shortfall(pod.demand.resources, node.allocatable, used)
+            if not (victims and _fits(rival, node, [p for p in staying if p not in victims])):
+                continue
+            # It would take the freed room first, so there must be enough for both.
+            if pod.demand.clash(rival.demand):
+                return replace(finding, obstacle="another daemon pod waits for that port")
+            used = total([used, rival.demand.resources])
+            if (short := shortfall(pod.demand.resources, node.allocatable, used)) != finding.short:
                 detail = finding.detail or "with another daemon pod that waits"
                 finding = replace(finding, short=short, detail=detail)
                 victims = self._planner.plan(node, movable, short, holders)
@@ -212,11 +212,16 @@ def _loosened(daemonset: DaemonSet, changes: Changes, node: Node) -> Finding | N
     return None
 
 
+def _fits(pod: Pod, node: Node, others: Collection[Pod]) -> bool:
+    used = total(other.demand.resources for other in others)
+    return not shortfall(pod.demand.resources, node.allocatable, used) and not any(
+        pod.demand.clash(other.demand) for other in others
+    )
+
+
 def _without_shortage(pod: Pod, node: Node, residents: Collection[Pod]) -> Finding | None:
-    used = total(resident.demand.resources for resident in residents)
-    short = shortfall(pod.demand.resources, node.allocatable, used)
-    if short or any(pod.demand.clash(resident.demand) for resident in residents):
-        return Finding(node.name, Cause.FREEING, short=short)
+    if not _fits(pod, node, residents):
+        return Finding(node.name, Cause.FREEING)
     return Finding(node.name, Cause.OTHER, pod.unschedulable) if pod.unschedulable else None
 
 

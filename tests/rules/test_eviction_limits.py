@@ -141,11 +141,14 @@ def test_room_stays_held_while_the_rest_of_a_set_waits_for_its_workload():
     assert decide(world, "0") == ["web"]
 
 
-@pytest.mark.parametrize(("rival", "expected"), [("1", ["large"]), ("3900m", ["small"])])
-def test_a_daemon_ahead_in_the_queue_is_counted_if_it_would_take_the_room(rival, expected):
+@pytest.mark.parametrize(
+    ("cpu", "port", "expected"),
+    [("1", None, ["large"]), ("3900m", None, ["small"]), ("1", 80, ["small"])],
+)
+def test_a_daemon_ahead_in_the_queue_is_counted_if_it_would_take_the_room(cpu, port, expected):
     world = full_nodes(1)
-    world.run("0", "small", "1"), world.run("0", "large", "3")
-    world.daemon("0", "rival", rival, priority=10)
+    world.run("0", "small", "1"), world.run("0", "large", "3", host_port=80)
+    world.daemon("0", "rival", cpu, priority=10, host_port=port)
     assert decide(world, "0") == expected
 
 

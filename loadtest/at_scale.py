@@ -3,7 +3,6 @@
 import json
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
@@ -41,10 +40,13 @@ def measure(count):
             typical = Caller.request(samples.offer(pod, names[:500]))
             with large.churn(cluster):
                 yield from round_trips(cluster, callers, pod, names)
-                yield from limits("steady", tail(callers[0], typical, 20), 5)
+                end = time.monotonic() + 20
+                yield from limits(
+                    "steady", tail(callers[0], typical, lambda: time.monotonic() < end), 5
+                )
                 yield from all_owing(cluster, extender, callers, names[:500])
-            yield from relist(cluster, extender, typical)
-            yield from planning(cluster, extender, typical, count)
+            yield from relist(cluster, extender, typical, large.blocked_daemonset(count))
+            yield from planning(extender, typical, count)
         extender.stop()
         yield from commands(cluster)
 
@@ -98,7 +100,8 @@ def round_trips(cluster, callers, plain, names):
 
 
 def all_owing(cluster, extender, callers, names):
-    daemonset, _ = large.stuck_daemonset(cluster, "owed", "100m", len(names))
+    [daemonset] = cluster.create(objects.daemonset("owed", "100m"))
+    cluster.create(*large.daemon_pods(daemonset, "100m", len(names)))
     pods = cluster.create(*(large.pending(f"flying-{n}", cpu="5m") for n in range(200)))
     until(lambda: extender.metric("holds") == len(names), "the holds")
     times = medians(callers, [Caller.request(samples.offer(pod, names)) for pod in pods], 4)
@@ -114,9 +117,9 @@ def limits(when, figures, limit):
     yield Figure(f"Filter worst, {when}", worst, 1000, "ms", "httpTimeout", None)
 
 
-def relist(cluster, extender, request):
-    """A pod is added while the API server is down, so the watch cannot resume and gets a 410."""
-    seed(cluster.plane, [large.pending("unseen")])
+def relist(cluster, extender, request, unseen):
+    """Objects are added while the API server is down, so the watches get a 410."""
+    seed(cluster.plane, unseen)
     pin(BACK, cluster.plane.running["kube-apiserver"])
     until(lambda: extender.metric("lists_total", kind="pods") > 1, "the relist", 600)
     figures = tail(Caller(extender.port), request, lambda: not extender.is_ready())
@@ -124,23 +127,12 @@ def relist(cluster, extender, request):
     yield Figure("Memory after the relist", megabytes(extender.process), 300, "MB", "the budget", 1)
 
 
-def planning(cluster, extender, request, count):
-    """Budgets block every plan, so the planner searches each node twice and never finishes."""
-    for slot in range(2, large.PODS_PER_NODE):
-        budget = objects.budget("all", selector={}, maxUnavailable=0)
-        budget["metadata"]["namespace"] = f"team-{slot}"
-        cluster.create(budget)
-    _, pods = large.stuck_daemonset(cluster, "agent", "4", count)
-    with ThreadPoolExecutor(4) as pool:
-        list(
-            pool.map(
-                lambda pod: cluster.kubelets.set_status(pod, conditions=[large.UNSCHEDULABLE]), pods
-            )
-        )
-    until(lambda: extender.metric("eviction_delays_total"), "the planner", 120)
-    before = extender.metric("eviction_delays_total")
-    figures = tail(Caller(extender.port), request, 20)
-    assert extender.metric("eviction_delays_total") - before > count / 2
+def planning(extender, request, count):
+    def is_planning():
+        return extender.metric("eviction_delays_total") < count
+
+    assert is_planning()
+    figures = tail(Caller(extender.port), request, is_planning)
     yield from limits(f"planning for {count:,} full nodes", figures, 5)
 
 

@@ -88,17 +88,27 @@ def pending(name, owner="web", **more):
     return samples.pod(name, owner, schedulerName="nobody", **more)
 
 
-def stuck_daemonset(cluster, name, cpu, count):
-    """A DaemonSet with an unschedulable pod on each of the first `count` nodes."""
-    [made] = cluster.create(objects.daemonset(name, cpu))
-    pods = []
+def daemon_pods(owner, cpu, count):
+    """An unschedulable pod of this DaemonSet, a minute old, for each of the first `count` nodes."""
+    name, uid = owner["metadata"]["name"], owner["metadata"]["uid"]
+    created = (datetime.now(UTC) - timedelta(minutes=1)).strftime("%Y-%m-%dT%H:%M:%SZ")
     for number in range(count):
         pod = pending(f"{name}-{number}", name, kind="DaemonSet", cpu=cpu)
-        pod["metadata"]["ownerReferences"][0]["uid"] = made["metadata"]["uid"]
+        pod["metadata"]["ownerReferences"][0]["uid"] = uid
+        pod["metadata"]["creationTimestamp"] = created
         pod["spec"]["affinity"] = {"nodeAffinity": pinned_to(node_name(number))}
-        pods.append(pod)
-    cluster.create(*pods)
-    return made, pods
+        pod["status"]["conditions"] = [UNSCHEDULABLE]
+        yield pod
+
+
+def blocked_daemonset(count):
+    """It fits no node, and budgets block every plan, so the planner must visit them all."""
+    for slot in range(2, PODS_PER_NODE):
+        budget = objects.budget("all", selector={}, maxUnavailable=0)
+        budget["metadata"]["namespace"] = f"team-{slot}"
+        yield budget
+    yield (agent := daemonset("agent", "4"))
+    yield from daemon_pods(agent, "4", count)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """What the benchmarks share: the baseline, two pinned cores, a timing client, and results."""
 
 import contextlib
+import operator
 import os
 import socket
 import statistics
@@ -45,14 +46,14 @@ def pin(cores, *processes):
 @contextlib.contextmanager
 def on_separate_cores(cluster):
     """etcd and the API server on one core; this process, and what it starts, on the other."""
-    back = [cluster.plane.running[name] for name in ("etcd", "kube-apiserver")]
-    pin(BACK, *back)
+    back = operator.itemgetter("etcd", "kube-apiserver")
+    pin(BACK, *back(cluster.plane.running))
     os.sched_setaffinity(0, FRONT)
     try:
         yield
     finally:
         os.sched_setaffinity(0, ALL_CORES)
-        pin(ALL_CORES, *back)
+        pin(ALL_CORES, *back(cluster.plane.running))
 
 
 def start_baseline(processes):
@@ -130,14 +131,11 @@ def medians(callers, requests, seconds=2.0):
     return [statistics.median(times) * 1e6 for times in samples]
 
 
-def tail(caller, request, seconds):
-    """The 99th percentile and the worst, in milliseconds, at up to 200 calls a second.
-
-    `seconds` may also be a function that says whether to go on.
-    """
-    deadline = None if callable(seconds) else time.monotonic() + seconds
-    times = []
-    while time.monotonic() < deadline if deadline else seconds():
+def tail(caller, request, goes_on):
+    """The 99th percentile and the worst, in milliseconds, at up to 200 calls a second."""
+    times, deadline = [], time.monotonic() + 300
+    while not times or goes_on():
+        assert time.monotonic() < deadline
         for _ in range(50):
             times.append(caller.time(request) * 1e3)
             time.sleep(0.005)

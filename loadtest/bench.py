@@ -40,7 +40,7 @@ def plot(figures, path):
     axes.bar_label(bars, fmt="%.1f", padding=6, fontsize=8)
     axes.plot([figure.target for figure in figures], labels, "k|", markersize=12, label="target")
     axes.set_xlabel("times better than the yardstick")
-    axes.set_xlim(0.25, 80)
+    axes.set_xlim(0.25, 200)
     axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50], map(str, ticks))
     axes.tick_params(labelsize=8)
     axes.legend(loc="upper right")

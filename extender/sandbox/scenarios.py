@@ -45,7 +45,9 @@ def rejecting_node(cluster: Cluster, kind: str = "Deployment", patience: float =
     cluster.kubelets.rejection = lambda pod: (
         "UnexpectedAdmissionError" if pod["spec"]["nodeName"] == "roomy" else None
     )
-    cluster.create(objects.workload(kind, "web", cpu="1"))
+    # Now and then the scheduler still counts the Failed pod, and spreads its replacement to the
+    # other node. The preference outweighs that luck.
+    cluster.create(objects.workload(kind, "web", cpu="1", affinity=objects.preferring("roomy")))
     _give_time(lambda: cluster.nodes_of("web"), patience)
     return Rejection(len(cluster.failures("web")), cluster.nodes_of("web"))
 

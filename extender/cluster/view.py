@@ -90,11 +90,13 @@ class View:
         caught_up = (self._pods.lists, state.pod_version) >= self._owed
         fresh = caught_up and all(watch.live for watch in self.watches)
         if fresh != state.fresh:
+            if self._stale_since == -math.inf:
+                # Spare each collection a walk over all that the first lists built. Only this once:
+                # what is frozen and later ends in a cycle, as a broken connection does, is leaked.
+                gc.freeze()
             self._stale_since = time.monotonic()
             self._engine.set_fresh(fresh)
             log.info("view is fresh" if fresh else "view is stale")
-            # What a list built is here to stay; without this, each collection would walk it all.
-            gc.freeze()
         for done, condition in self._waiters.items():
             if not (done.done() or condition()):
                 done.set_result(None)

@@ -1,10 +1,16 @@
 """Whatever breaks, the view recovers, and meanwhile scheduling is no worse than without us."""
 
+import asyncio
+import gc
 import signal
 
 import pytest
 import urllib3
 
+from extender.cluster.client import Client
+from extender.cluster.view import View
+from extender.policy.engine import Engine
+from extender.policy.settings import Settings
 from extender.sandbox import objects, scenarios
 from extender.sandbox.api import until
 from extender.sandbox.processes import stop
@@ -37,6 +43,30 @@ def test_the_api_server_is_killed_and_restarted(cluster):
     cluster.add_nodes(objects.node("other"))
     assert cluster.await_running("web", timeout=120) == ["other"]
     await_metric(extender, "objects", 2, kind="nodes")
+
+
+def test_what_an_outage_leaves_behind_is_not_frozen_out_of_the_collectors_reach(cluster):
+    engine = Engine(Settings())
+
+    def frozen_by_an_outage():
+        until(lambda: engine.state.fresh, "the first lists")
+        before = gc.get_freeze_count()
+        stop(cluster.plane.running["kube-apiserver"])
+        until(lambda: not engine.state.fresh, "a stale view")
+        cluster.plane.start_api_server()
+        until(lambda: engine.state.fresh, "a fresh view")
+        return gc.get_freeze_count() - before
+
+    async def while_watching():
+        async with Client(cluster.plane.kubeconfig) as client:
+            watching = asyncio.create_task(View(client, engine).run())
+            try:
+                return await asyncio.to_thread(frozen_by_an_outage)
+            finally:
+                watching.cancel()
+                gc.unfreeze()
+
+    assert asyncio.run(while_watching()) <= 0
 
 
 def test_a_silent_watch_turns_the_view_stale_and_frees_held_room(cluster, proxy):

@@ -11,6 +11,8 @@ from pathlib import Path
 import uvicorn
 from starlette.types import ASGIApp
 
+from extender.api.connection import Connection
+
 # Above the scheduler's 90 s. If we closed first, a close could race with a request and fail it.
 KEEP_ALIVE = 120
 
@@ -35,7 +37,7 @@ class Server(uvicorn.Server):
     def __init__(self, app: ASGIApp, host: str, port: int, tls: MutualTls | None = None) -> None:
         config = uvicorn.Config(
             app,
-            http="httptools",
+            http=Connection,
             ws="none",
             interface="asgi3",
             lifespan="off",

@@ -112,6 +112,20 @@ def test_a_body_declared_too_large_is_refused_unread(server):
         assert connection.recv(4096).startswith(b"HTTP/1.1 413")
 
 
+def test_a_head_with_no_body_behind_it_is_not_kept_back(server):
+    with socket.create_connection(("127.0.0.1", server.port), timeout=30) as connection:
+        connection.sendall(b"HEAD /docs HTTP/1.1\r\n\r\n")
+        assert connection.recv(4096).startswith(b"HTTP/1.1 200")
+        # As curl sends a large body.
+        post = b"POST /filter HTTP/1.1\r\nContent-Length: %d\r\n" % len(GOOD)
+        connection.sendall(post + b"Expect: 100-continue\r\n\r\n")
+        assert connection.recv(4096) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        connection.sendall(GOOD.encode() + b"HEAD /docs HTTP/1.1\r\nConnection: close\r\n\r\n")
+        _, filtered, last = connection.makefile("rb").read().split(b"HTTP/1.1 200")
+    assert b'{"NodeNames":["b"]' in filtered
+    assert last.endswith(b"\r\n\r\n")
+
+
 def test_endless_bodies_are_cut_off_and_share_one_cap_on_memory(server):
     process = psutil.Process(server.process.pid)
     before = peak = process.memory_info().rss

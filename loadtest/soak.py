@@ -17,10 +17,26 @@ from extender.sandbox.cluster import Cluster
 
 # Short lives for everything that is remembered, so that ten minutes see many generations of it.
 SETTINGS = {
+    "cluster": {"watchTimeout": "3s"},
     "daemons": {"holdExpected": "10s", "holdPending": "20s"},
     "tabu": {"firstBan": "2s", "avoidAfterRejection": "20s", "avoidAfterEviction": "20s"},
 }
 ALLOWED_GROWTH = 1.02
+
+
+def fill_tls_buffers(cluster, extender):
+    """A connection's buffers grow to the largest burst that it has carried, which looks like a slow
+    leak. Each renewal moves the pod watch to another connection, so give them all their burst now.
+    """
+    [pod] = cluster.create(objects.pod("ballast"))
+    process = psutil.Process(extender.process.pid)
+    for turn in range(300):
+        process.suspend()
+        for key in ("a", "b"):
+            cluster.api.annotate(pod, key, str(turn).ljust(120_000))
+        process.resume()
+        time.sleep(0.5)
+    cluster.api.delete(pod)
 
 
 def main():
@@ -31,6 +47,7 @@ def main():
     with Cluster() as cluster:
         extender = cluster.service(SETTINGS)
         cluster.schedule(extender)
+        fill_tls_buffers(cluster, extender)
         cluster.kubelets.rejection = lambda pod: "OutOfcpu" if chance.random() < 0.05 else None
         cluster.create(objects.daemonset("agent"))
         nodes, apps, readings = collections.deque(), collections.deque(), []

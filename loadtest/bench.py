@@ -36,8 +36,10 @@ def plot(figures, path):
     axes = canvas.subplots()
     labels = [f"{figure.measure} (vs {figure.against})".replace("`", "") for figure in figures]
     colours = ["#9cc3e6" if is_met(figure) else "#e6a19c" for figure in figures]
-    bars = axes.barh(labels, [figure.ratio for figure in figures], color=colours, log=True)
-    axes.bar_label(bars, fmt="%.1f", padding=6, fontsize=8)
+    axes.barh(labels, [figure.ratio for figure in figures], color=colours, log=True)
+    for place, figure in enumerate(figures):
+        # At the bar's foot, where no target's mark can cross it.
+        axes.text(0.27, place, f"{figure.ratio:.1f}", va="center", fontsize=8)
     axes.plot([figure.target for figure in figures], labels, "k|", markersize=12, label="target")
     axes.set_xlabel("times better than the yardstick")
     axes.set_xlim(0.25, 200)

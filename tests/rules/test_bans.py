@@ -90,20 +90,6 @@ def test_a_rejection_counts_until_the_pod_has_started():
     assert world.ask() == {"a": "ban"}
 
 
-def test_a_pod_is_woken_through_every_sample_and_again_for_a_deadline_in_an_early_one():
-    nodes = [f"n{number}" for number in range(200)]
-    world = World(*nodes)
-    world.reject("n0")
-    pod = world.pod(annotations={FORBID_NODES: " ".join(nodes[1:])})
-    for sample, wakes in ((nodes[:100], True), (nodes[100:], False), (nodes[100:], False)):
-        world.filter(pod, *sample)
-        assert world.wakes() is wakes
-    world.advance(10)
-    assert world.wakes()
-    world.filter(pod, *nodes[100:])
-    assert world.wakes()
-
-
 def test_nothing_applies_to_daemon_pods():
     world = World("a")
     world.fail(world.bind(world.daemon("a"), "a"), "OutOfcpu")

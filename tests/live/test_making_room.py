@@ -141,6 +141,7 @@ def test_evictions_stop_when_three_replacements_have_nowhere_to_go(cluster):
         cluster.await_running(f"app-{number}")
     cluster.create(objects.daemonset("agent", nodeSelector=FULL))
     assert "the cluster is full" in await_event(cluster, "ClusterFull")["message"]
+    cluster.await_running("agent", 3)
     cluster.settle()
     assert (len(cluster.disrupted()), len(cluster.nodes_of("agent"))) == (3, 3)
 

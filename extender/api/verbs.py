@@ -108,10 +108,12 @@ class VerbApp:
 
     async def _filter(self, body: Body) -> Reply:
         request = OfferRequest(body)
-        pod, view = request.pod, self._view
+        pod, offer, view = request.pod, request.offer, self._view
         if view and view.is_behind(pod):
             await view.wait_while(lambda: view.is_behind(pod))
-        refused = self._verbs.filter(pod, request.offer, time.time())
+        if view and self._verbs.awaits_departure(pod, offer, time.time()):
+            await view.wait_while(lambda: self._verbs.awaits_departure(pod, offer, time.time()))
+        refused = self._verbs.filter(pod, offer, time.time())
         if refused:
             self._metrics.count_refusals(refused)
         if request.full_nodes:

@@ -1,12 +1,13 @@
 """Refusing a pod the room that a node owes to daemon pods."""
 
+import itertools
 import math
 from collections.abc import Collection, Mapping, Set
 
 from msgspec import Struct
 
 from extender.model.pod import Pod
-from extender.model.resources import Resources, describe, total
+from extender.model.resources import Resources, describe, shortfall, total
 from extender.model.wire import Taint
 from extender.policy.debts import Debt, Debts
 from extender.policy.flights import FLIGHT_TIME, Flights
@@ -19,6 +20,9 @@ from extender.policy.wakeups import Wakeups
 
 _Column = tuple[int, str]
 """A rank and a resource."""
+
+_SPOT_CHECKS = 8
+"""Each walks a node's pods. A pod that had to wait for room is seldom offered more nodes."""
 
 
 class _Hold(Struct, gc=False):
@@ -80,6 +84,24 @@ class Holds:
                 gone = untolerated[node.taints] = pod.placement.untolerated(node.taints)
             if gone and self._debts.untaint(node, gone, now):
                 self._dirty.add(name)
+
+    def is_offered_unseen_room(self, pod: Pod, offer: Offer, now: float) -> bool:
+        """Whether the scheduler has seen a pod go that we have not, which may be a daemon's."""
+        owing = self.owing(offer, now)
+        unheld = (name for name in offer.names if name not in owing and name in self._state.nodes)
+        return any(self._is_too_full(name, pod) for name in itertools.islice(unheld, _SPOT_CHECKS))
+
+    def _is_too_full(self, name: str, pod: Pod) -> bool:
+        residents = self._state.residents.of(name).values()
+        used = total(resident.demand.resources for resident in residents)
+        short = shortfall(pod.demand.resources, self._state.nodes[name].allocatable, used)
+        # Only in what a daemon has: the scheduler may be set to ignore other resources.
+        return any(
+            not short.keys().isdisjoint(resident.demand.resources)
+            or pod.demand.clash(resident.demand)
+            for resident in residents
+            if resident.daemon
+        )
 
     def judge(
         self, pod: Pod, owing: Set[str], now: float, freed: Mapping[str, Resources] | None = None

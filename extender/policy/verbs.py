@@ -56,6 +56,15 @@ class Verbs:
         self._commit(pod, verdict, now)
         return verdict.refused
 
+    def awaits_departure(self, pod: Pod, offer: Offer, now: float) -> bool:
+        """Whether this is a retry for freed room, which the watch has yet to show as freed."""
+        return (
+            bool(pod.unschedulable)
+            and not pod.daemon
+            and self._state.is_unbound(pod.uid)
+            and self._parts.holds.is_offered_unseen_room(pod, offer, now)
+        )
+
     def refused(self, pod: Pod, offer: Offer, now: float) -> Objections:
         """What `filter` would answer, with no effect."""
         return self._preview(pod, offer, now).refused

@@ -32,6 +32,22 @@ def test_a_rollout_over_full_nodes_completes(cluster, extender):
     assert not cluster.disrupted()
 
 
+def test_a_daemon_keeps_its_room_when_the_scheduler_is_first_to_see_its_pod_go(cluster, proxy):
+    install(cluster, via=proxy)
+    cluster.add_nodes(objects.node("full", "1"))
+    cluster.create(objects.daemonset("agent"))
+    cluster.await_running("agent")
+    cluster.create(objects.deployment("backlog", 2, "500m"))
+    cluster.await_running("backlog"), cluster.await_unschedulable("backlog")
+    cluster.settle(4)  # Out of its backoff, the waiting pod is retried at once.
+    [old] = cluster.pods("agent")
+    proxy.delay = 0.1
+    cluster.api.delete(old, gracePeriodSeconds=0)
+    until(lambda: old["metadata"]["uid"] not in cluster.kubelets.pods, "the old pod to go")
+    cluster.await_running("agent", timeout=10)
+    assert len(cluster.nodes_of("backlog")) == 1
+
+
 def test_daemonsets_that_cannot_run_cost_other_pods_nothing(cluster, extender):
     nodes = cluster.add_nodes(*numbered(2, cpu="2"))
     cluster.set_taints(nodes, [{"key": "dedicated", "effect": "NoSchedule"}])

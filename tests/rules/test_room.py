@@ -206,6 +206,40 @@ def test_a_taint_that_the_pod_does_not_tolerate_is_taken_to_be_gone():
     assert world.filter(world.pod(cpu="4")) == HELD
 
 
+def awaits_departure(world, pod):
+    return world.engine.verbs.awaits_departure(record(pod), world.offer(()), world.now)
+
+
+def retried(world, **spec):
+    condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+    return world.show(world.pod(**spec), conditions=[condition])
+
+
+@pytest.mark.parametrize("spec", [{"cpu": "3501m"}, {"host_port": 9100}], ids=str)
+@pytest.mark.parametrize("news", [World.terminate, World.delete])
+def test_a_retry_for_room_that_a_daemon_seems_to_have_waits_for_the_news(spec, news):
+    world = World("a")
+    world.daemonset(host_port=9100)
+    daemon = world.start(world.bind(world.daemon("a", host_port=9100), "a"))
+    pod = retried(world, **spec)
+    assert awaits_departure(world, pod)
+    news(world, daemon)
+    assert (awaits_departure(world, pod), world.filter(pod)) == (False, HELD)
+
+
+def test_no_wait_for_a_first_attempt_a_pod_that_fits_or_a_resource_that_no_daemon_has():
+    world = World("a")
+    world.daemonset()
+    world.start(world.bind(world.daemon("a"), "a"))
+    pods = [
+        world.pod(cpu="4"),
+        retried(world, cpu="3500m"),
+        retried(world, limits={"example.com/ignored": "1"}),
+        world.daemon("a", cpu="4"),
+    ]
+    assert not any(awaits_departure(world, pod) for pod in pods)
+
+
 def test_preempt_keeps_a_node_only_if_the_victims_leave_room_for_both():
     world = World("a", daemons={"minPriority": 100})
     world.daemonset()

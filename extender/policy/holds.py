@@ -92,16 +92,18 @@ class Holds:
         return any(self._is_too_full(name, pod) for name in itertools.islice(unheld, _SPOT_CHECKS))
 
     def _is_too_full(self, name: str, pod: Pod) -> bool:
-        residents = self._state.residents.of(name).values()
-        used = total(resident.demand.resources for resident in residents)
-        short = shortfall(pod.demand.resources, self._state.nodes[name].allocatable, used)
+        allocatable = self._state.nodes[name].allocatable
+        short = shortfall(pod.demand.resources, allocatable, self._used(name))
         # Only in what a daemon has: the scheduler may be set to ignore other resources.
         return any(
             not short.keys().isdisjoint(resident.demand.resources)
             or pod.demand.clash(resident.demand)
-            for resident in residents
+            for resident in self._state.residents.of(name).values()
             if resident.daemon
         )
+
+    def _used(self, name: str) -> Resources:
+        return total(pod.demand.resources for pod in self._state.residents.of(name).values())
 
     def judge(
         self, pod: Pod, owing: Set[str], now: float, freed: Mapping[str, Resources] | None = None
@@ -182,7 +184,7 @@ class Holds:
 
     def _hold(self, name: str, debts: list[Debt]) -> _Hold:
         allocatable = self._state.nodes[name].allocatable
-        used = total(pod.demand.resources for pod in self._state.residents.of(name).values())
+        used = self._used(name)
         hold = _Hold(debts, {}, {})
         for rank in {debt.rank for debt in debts}:
             served = [debt for debt in debts if debt.rank >= rank]

@@ -3,6 +3,9 @@
 A machine's speed drifts by more than that within a minute. So three schedulers stay up, one alone,
 one with the baseline and one with us, and take short turns; each round gives a paired difference.
 Whoever is not in turn is frozen, so that nobody pays for another's watch.
+
+The schedulers collect their garbage between turns. On one core a collection takes as long as all the
+cycles of a turn, and falls in some turns only; on a real machine it runs beside them.
 """
 
 import itertools
@@ -70,7 +73,7 @@ class Arm:
 
     def __init__(self, cluster, name, configuration, *companions):
         self._cluster, self._name = cluster, name
-        self._scheduler = Scheduler(cluster, configuration, name)
+        self._scheduler = Scheduler(cluster, configuration, name, GOGC="off")
         self.processes = [self._scheduler.process, *companions]
         self._seconds = self._count = 0
 
@@ -79,6 +82,8 @@ class Arm:
         scheduler, server = self._scheduler.process, self._cluster.plane.running["kube-apiserver"]
         self._signal(signal.SIGCONT)
         self._await_rest(server)  # It has the others' turns to catch up on.
+        self._scheduler.collect_garbage()
+        self._await_rest(server)
         scheduler.send_signal(signal.SIGSTOP)
         names = (f"web-{number}" for number in itertools.islice(self._numbers, pods))
         self._cluster.create(*(samples.pod(n, "web", schedulerName=self._name) for n in names))

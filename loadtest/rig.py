@@ -89,18 +89,21 @@ def _is_runnable(process):
 class Scheduler:
     """A kube-scheduler of its own, so that several can run side by side."""
 
-    def __init__(self, cluster, configuration, name="default-scheduler"):
+    def __init__(self, cluster, configuration, name="default-scheduler", **env):
         plane = copy.copy(cluster.plane)
         plane.scheduler_port, plane.running = cluster.processes.free_port(), {}
-        plane.start_scheduler(configuration | {"profiles": [{"schedulerName": name}]})
+        plane.start_scheduler(configuration | {"profiles": [{"schedulerName": name}]}, **env)
         self.process = plane.running["kube-scheduler"]
-        self._url = f"https://127.0.0.1:{plane.scheduler_port}/metrics"
+        self._url = f"https://127.0.0.1:{plane.scheduler_port}"
         self._pool = urllib3.PoolManager(ca_certs=plane.ca)
 
     def metrics(self, *names, **labels):
-        text = self._pool.request("GET", self._url).data.decode()
+        text = self._pool.request("GET", f"{self._url}/metrics").data.decode()
         # It exports a family only once that has a sample.
         return [sum_samples(text, name, labels) if name in text else 0 for name in names]
+
+    def collect_garbage(self):
+        assert self._pool.request("GET", f"{self._url}/debug/pprof/heap?gc=1").status == 200
 
 
 def baseline_wiring(cluster, extender):

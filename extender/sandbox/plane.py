@@ -104,7 +104,9 @@ class ControlPlane:
             "--kube-api-burst=200",
         )
 
-    def start_scheduler(self, configuration: Object, kubeconfig: Path | None = None) -> None:
+    def start_scheduler(
+        self, configuration: Object, kubeconfig: Path | None = None, **env: str
+    ) -> None:
         """The configuration is used as it is, but for its kubeconfig and default rate limit."""
         connection = {"qps": 5000, "burst": 5000} | configuration.get("clientConnection", {})
         connection["kubeconfig"] = str(kubeconfig or self.kubeconfig)
@@ -127,7 +129,8 @@ class ControlPlane:
             f"--secure-port={self.scheduler_port}",
             f"--tls-cert-file={self.ca}",
             "--tls-private-key-file=apiserver.key",
-            "--authorization-always-allow-paths=/readyz,/metrics",
+            "--authorization-always-allow-paths=/readyz,/metrics,/debug/pprof/heap",
+            **env,
         )
         scheduler = Api(f"https://{self.address}:{self.scheduler_port}", self.ca)
         self.await_ready("kube-scheduler", scheduler)
@@ -151,5 +154,6 @@ class ControlPlane:
             f"--runtime-config=admissionregistration.k8s.io/{policies}=true",
         ]
 
-    def _start(self, program: str, *flags: str) -> None:
-        self.running[program] = self._processes.start(program, self.programs / program, *flags)
+    def _start(self, program: str, *flags: str, **env: str) -> None:
+        path = self.programs / program
+        self.running[program] = self._processes.start(program, path, *flags, env=env)

@@ -5,7 +5,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from extender.model import wire
-from extender.model.placement import equalities, satisfies
+from extender.model.placement import equalities, is_equality, satisfies
 from extender.model.pod import Pod
 
 
@@ -23,6 +23,12 @@ class Budget(Struct, frozen=True, gc=False, cache_hash=True):
     @property
     def key(self) -> str:
         return self.uid
+
+    @property
+    def anchor(self) -> tuple[str, ...]:
+        """Its namespace, and a label that every pod it covers must have, if there is one."""
+        needed = next(filter(is_equality, self.selector or ()), None)
+        return (self.namespace, needed.key, needed.values[0]) if needed else (self.namespace,)
 
     def covers(self, pod: Pod) -> bool:
         return (

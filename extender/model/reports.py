@@ -78,7 +78,7 @@ class Finding(Struct, frozen=True, gc=False):
     short: Resources = {}
     victims: tuple[Pod, ...] = ()
     veto: str = ""
-    """Why nothing at all is evicted for this pod on this node."""
+    """Why nothing is evicted for this pod on this node; with `victims`, for now."""
     obstacles: Mapping[Obstacle, int] = {}
     """Where no set of victims would do, how many pods each kept out of one."""
     preempted: tuple[Pod, ...] = ()

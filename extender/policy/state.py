@@ -39,7 +39,7 @@ class State:
         }
 
         self.tainted: set[str] = set()
-        self.budgets_in = Index[str, str, Budget]()
+        self._budgets_by_anchor = Index[tuple[str, ...], str, Budget]()
         self.requested: dict[str, dict[str, int]] = {}
         """By node, the sum of its residents' requests."""
         self.ended_daemons = Index[str, str, Pod]()
@@ -65,7 +65,7 @@ class State:
                 index.put(group, record.uid, record)
             self._count(record, 1)
         elif isinstance(record, Budget):
-            self.budgets_in.put(record.namespace, record.uid, record)
+            self._budgets_by_anchor.put(record.anchor, record.uid, record)
         elif isinstance(record, Node) and record.taints:
             self.tainted.add(record.name)
 
@@ -76,7 +76,7 @@ class State:
                 index.drop(group, key)
             self._count(record, -1)
         elif isinstance(record, Budget):
-            self.budgets_in.drop(record.namespace, key)
+            self._budgets_by_anchor.drop(record.anchor, key)
         elif isinstance(record, Node):
             self.tainted.discard(key)
 
@@ -141,6 +141,11 @@ class State:
             if above and above.lists:
                 found.append((above.reference, above.lists))
         return found
+
+    def budgets_of(self, pod: Pod) -> list[Budget]:
+        anchors = [(pod.namespace,), *((pod.namespace, *label) for label in pod.labels.items())]
+        near = (one for anchor in anchors for one in self._budgets_by_anchor.of(anchor).values())
+        return [budget for budget in near if budget.covers(pod)]
 
     def rivals(self, pod: Pod, node: str) -> list[Pod]:
         """The nominated pods that the scheduler counts as already there when it places this one."""

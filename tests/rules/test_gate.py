@@ -315,6 +315,8 @@ def test_nobody_goes_while_the_room_also_depends_on_a_pod_that_may_never_finish_
     world.service("web", ["0", "spare"], "400m")
     lingering = world.terminate(world.run("0", None, "100m"), grace=365 * 24 * 3600)
     assert decide(world) is Delay.NO_PLAN
+    health = world.engine.diagnosis(world.now).health(world.engine.daemonsets["default/agent"])
+    assert "nothing is evicted while other pods there are term" in health.problems[0].next_step
     world.delete(lingering)
     assert decide(world) == ["web"]
 
@@ -342,3 +344,38 @@ def test_nothing_is_evicted_or_held_for_a_daemon_that_starts_nowhere(fates, gain
     assert decide(world) == (["web"] if gains else Delay.NO_PLAN)
     world.node("new")
     assert ("new" in world.ask(cpu="4")) == gains
+
+
+def test_holds_already_made_end_when_the_daemon_turns_out_to_start_nowhere():
+    world = World("old")
+    world.daemonset()
+    first = world.bind(world.daemon("old"), "old")
+    world.node("new")
+    assert "new" in world.ask(cpu="4")
+    world.start(first, Fault.IMAGE_PULL)
+    assert not world.ask(cpu="4")
+    world.start(first)
+    assert "new" in world.ask(cpu="4")
+
+
+@pytest.mark.parametrize(
+    ("selector", "covers"),
+    [
+        ({}, True),
+        ({"matchLabels": {"app": "web"}}, True),
+        ({"matchLabels": {"app": "web", "tier": "front"}}, False),
+        ({"matchLabels": {"app": "other"}}, False),
+        ({"matchExpressions": [{"key": "app", "operator": "Exists"}]}, True),
+        ({"matchExpressions": [{"key": "app", "operator": "In", "values": ["a", "web"]}]}, True),
+        ({"matchExpressions": [{"key": "app", "operator": "NotIn", "values": ["a"]}]}, True),
+        (None, False),
+    ],
+)
+def test_a_budget_is_found_whatever_its_selector_and_not_once_that_has_changed(selector, covers):
+    world = waiting()
+    world.service("web", ["0", "spare"], "4")
+    metadata = {"name": "guard", "namespace": "default", "uid": "guard"}
+    world.put("PodDisruptionBudget", {"metadata": metadata, "spec": {"selector": selector}})
+    assert decide(world) == (Delay.NO_PLAN if covers else ["web"])
+    world.put("PodDisruptionBudget", {"metadata": metadata})
+    assert decide(world) == ["web"]

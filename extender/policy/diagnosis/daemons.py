@@ -106,9 +106,12 @@ class Diagnosis:
             return Finding(node.name, cause, displaced, preempted=preempted), outcome.residents
         if outcome and pod.nominated:
             return None, outcome.residents
-        finding = self._gate.planner.examine(daemonset, pod, node, residents, self._gate.obstacle)
+        gate = self._gate
+        finding = gate.planner.examine(daemonset, pod, node, residents, gate.obstacle)
         if finding and finding.cause is StuckBy.FREEING:
             finding = self._lingering(node, residents) or finding
+        elif finding and finding.victims and gate.rests_on_others(pod, finding.victims, residents):
+            finding = replace(finding, veto="other pods there are terminating")
         return finding, outcome.residents if outcome else None
 
     def _lingering(self, node: Node, pods: Collection[Pod]) -> Finding | None:

@@ -27,7 +27,6 @@ class Scheduler:
     def __init__(self, verbs: Verbs, now: float) -> None:
         self._verbs, self._settings, self._state = verbs, verbs.settings, verbs.state
         self._now = now
-        self._covering: dict[tuple[str, frozenset[tuple[str, str]]], list[Budget]] = {}
 
     def place(self, pod: Pod, node: Node, residents: Collection[Pod]) -> Outcome | None:
         """None if it cannot. A preempted daemon pod comes back, and may preempt in its turn."""
@@ -51,13 +50,7 @@ class Scheduler:
 
     def budgets(self, pod: Pod) -> list[Budget]:
         """Unlike the Eviction API, the scheduler takes an empty selector to select nothing."""
-        if not pod.labels or pod.namespace not in self._state.budgets_in:
-            return []
-        key = (pod.namespace, frozenset(pod.labels.items()))
-        if key not in self._covering:
-            budgets = self._state.budgets_in[pod.namespace].values()
-            self._covering[key] = [one for one in budgets if one.selector and one.covers(pod)]
-        return self._covering[key]
+        return [one for one in self._state.budgets_of(pod) if one.selector] if pod.labels else []
 
     def _victims(self, pod: Pod, node: Node, residents: list[Pod]) -> list[Pod] | None:
         """It counts terminating pods as present, and tries again when they have gone."""

@@ -135,6 +135,8 @@ def _next_step(gate: Gate, daemonset: DaemonSet, alike: list[Finding]) -> str:
             return f"add {namespace} to daemons.evictFor to let the extender make this room"
         if gate.settings.dry_run:
             return "switch dryRun off to let the extender make this room"
+        if finding.veto:
+            return f"wait, or see to their finalizers: nothing is evicted while {finding.veto}"
         if gate.pause(len({victim.workload for victim in finding.victims})) is Delay.CLUSTER_FULL:
             return (
                 "add capacity: evictions have stopped, because at most "

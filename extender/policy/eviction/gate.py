@@ -64,7 +64,8 @@ class Gate:
             return Delay.RECOVERING
         if not victims or self._planned not in (None, {victim.uid for victim in victims}):
             return Delay.NO_PLAN
-        if self._rests_on_others_leaving(pod, victims):
+        residents = self._seen.residents.of(pod.target).values()
+        if self.rests_on_others(pod, victims, residents):
             return Delay.NO_PLAN
         rank = self._limits.rank(pod.priority)
         if any(self.obstacle(victim, rank) for victim in victims):
@@ -115,15 +116,15 @@ class Gate:
             waits = patient or other.workload.key in self._recovering
             return None if waits and obstacle is Obstacle.NOT_ALL_READY else obstacle
 
-        node = self._seen.nodes.get(pod.target)
+        if (node := self._seen.nodes.get(pod.target)) is None:
+            return ()
         residents = self._seen.residents.of(pod.target).values()
-        finding = node and self.planner.examine(daemonset, pod, node, residents, obstacle_of)
+        finding = self.planner.examine(daemonset, pod, node, residents, obstacle_of, explain=False)
         return finding.victims if finding else ()
 
-    def _rests_on_others_leaving(self, pod: Pod, victims: tuple[Pod, ...]) -> bool:
+    def rests_on_others(self, pod: Pod, victims: tuple[Pod, ...], residents: Iterable[Pod]) -> bool:
         """A terminating pod may never go, and the victims would then have gone for nothing."""
         ours = {e.victim for e in self._ledger.by_node.get(pod.target, ()) if not e.refused}
-        residents = self._seen.residents.of(pod.target).values()
         staying = [p for p in residents if not (p in victims or (p.deleting and p.uid in ours))]
         return not fits(pod, self._seen.nodes[pod.target], staying)
 

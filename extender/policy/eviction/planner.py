@@ -54,8 +54,9 @@ class Planner:
         node: Node,
         residents: Collection[Pod],
         obstacle_of: ObstacleOf,
+        explain: bool = True,
     ) -> Finding | None:
-        """None if nothing keeps the pod off."""
+        """None if nothing keeps the pod off. To `explain` a lack of victims takes a new search."""
         if finding := obstruction(daemonset, pod, node):
             return finding
         wanted = countable(pod.demand, node, pod.unschedulable)
@@ -96,7 +97,7 @@ class Planner:
                 detail = finding.detail or "with another daemon pod that waits"
                 finding = replace(finding, short=short, detail=detail)
                 victims = self._search(node, movable, short, holders)
-        if victims:
+        if victims or not explain:
             return replace(finding, victims=victims)
         if victims := self._search(node, movable, short, holders, within_budgets=False):
             return replace(finding, cause=StuckBy.BUDGET, detail=self._blocking(victims))

@@ -20,7 +20,6 @@ class Victims:
         self._settings = settings
         self._state = state
         self._counts: dict[Workload, tuple[int, int]] = {}
-        self._covering: dict[tuple[str, frozenset[tuple[str, str]]], list[Budget]] = {}
 
     def obstacle(self, pod: Pod, rank: int) -> Obstacle | None:
         owner = self._state.owner(pod.workload)
@@ -74,10 +73,5 @@ class Victims:
 
     def budgets(self, pod: Pod) -> list[Budget]:
         """Those that the Eviction API would hold this pod's eviction against."""
-        if pod.phase == "Pending" or pod.namespace not in self._state.budgets_in:
-            return []
-        key = (pod.namespace, frozenset(pod.labels.items()))
-        if (found := self._covering.get(key)) is None:
-            budgets = self._state.budgets_in[pod.namespace].values()
-            found = self._covering[key] = [budget for budget in budgets if budget.covers(pod)]
+        found = [] if pod.phase == "Pending" else self._state.budgets_of(pod)
         return [] if len(found) == 1 and not pod.ready and found[0].unready_are_free else found

@@ -1,6 +1,5 @@
 """Which daemon pods a node is about to get, how large they will be, and until when."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from enum import StrEnum
@@ -15,7 +14,6 @@ from extender.model.names import DEFAULT_SCHEDULER
 from extender.model.node import Node
 from extender.model.pod import Pod
 from extender.model.resources import Demand, extended_in, largest
-from extender.model.status import Fault
 from extender.policy.changes import Bound, Left, NodeChanged, Untainted
 from extender.policy.index import Deadlines, Index
 from extender.policy.room.fit import countable, is_blocked_otherwise
@@ -24,7 +22,6 @@ from extender.policy.rule import Rule, observes
 
 _WATCH_LAG = 5.0
 """How far the scheduler's watches and ours are taken to be apart, at most."""
-_PEERS = 30
 
 
 class Why(StrEnum):
@@ -129,15 +126,7 @@ class ExpectedPods(Rule):
         """Whether something other than room keeps this daemon pod from running."""
         revision, _ = self._rejected.get((pod.target, pod.workload.key), (None, 0.0))
         was_rejected = revision == pod.template_generation
-        return was_rejected or is_blocked_otherwise(pod) or self._starts_nowhere(pod)
-
-    def _starts_nowhere(self, pod: Pod) -> bool:
-        """Whether its revision lacks an image or a Secret on the nodes that did have room."""
-        members = self.state.members.get(pod.workload.key, {})
-        newest = itertools.islice(reversed(members.values()), _PEERS)
-        peers = [peer for peer in newest if peer.template_generation == pod.template_generation]
-        is_flawed = any(peer.fault in (Fault.IMAGE, Fault.CONFIG) for peer in peers)
-        return is_flawed and not any(peer.has_run for peer in peers)
+        return was_rejected or is_blocked_otherwise(pod) or self.sizes.starts_nowhere(pod)
 
     def on(self, name: str, now: float) -> tuple[list[Expected], float]:
         """The highest rank first, and when to look again if nothing else changes."""
@@ -191,7 +180,7 @@ class ExpectedPods(Rule):
             return
         if like and (exists or is_current) and not node.accepts(like.placement):
             return
-        if like and is_current and not exists and self._starts_nowhere(like):
+        if like and is_current and not exists and self.sizes.starts_nowhere(like):
             return
 
         demands = [example.demand for example in examples]

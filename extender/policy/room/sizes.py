@@ -1,4 +1,4 @@
-"""How large a DaemonSet's pods are once admitted, which its template cannot say.
+"""What a DaemonSet's pods show and its template cannot: their admitted size, and if they start.
 
 Only live pods count, so nothing that has gone goes on setting the size.
 """
@@ -9,6 +9,7 @@ from extender.model.daemonset import DaemonSet
 from extender.model.node import Node
 from extender.model.pod import Pod
 from extender.model.settings import Settings
+from extender.model.status import Fault
 from extender.policy.changes import PodChanged
 from extender.policy.index import Index
 from extender.policy.rule import Rule, observes
@@ -19,6 +20,7 @@ _Size = tuple[str, int, frozenset[object]]
 
 _COMPARED = 200
 """Pods of each size, in the search for one on a like node."""
+_PEERS = 30
 
 
 class Sizes(Rule):
@@ -26,8 +28,12 @@ class Sizes(Rule):
         super().__init__(settings, state)
         self._pods: dict[str, Index[_Size, str, Pod]] = {}
         """By the DaemonSet's key."""
+        self._flawed = Index[str, str, None]()
+        """The pods that lack an image or a Secret, likewise."""
+        self._starting_nowhere: dict[str, set[str]] = {}
+        """Revisions, likewise."""
         self.version = 0
-        """Changes whenever a size comes or goes."""
+        """Changes whenever any answer may have."""
 
     @observes(PodChanged)
     def _track(self, change: PodChanged, now: float) -> None:
@@ -38,12 +44,29 @@ class Sizes(Rule):
         before = [set(self._pods.setdefault(key, Index())) for key in touched]
         if (old := change.old) and old.daemon:
             self._pods[old.workload.key].drop(_size(old), old.uid)
+            self._flawed.drop(old.workload.key, old.uid)
         if (new := change.new) and new.daemon and new.target and not new.finished:
             self._pods[new.workload.key].put(_size(new), new.uid, new)
+            if new.fault in (Fault.IMAGE, Fault.CONFIG):
+                self._flawed.put(new.workload.key, new.uid, None)
         for key, sizes in zip(touched, before, strict=True):
             self.version += sizes != self._pods[key].keys()
             if not self._pods[key]:
                 del self._pods[key]
+            if key in self._flawed or key in self._starting_nowhere:
+                self._review_starts(key)
+
+    def _review_starts(self, key: str) -> None:
+        peers = list(itertools.islice(reversed(self.state.members.get(key, {}).values()), _PEERS))
+        revisions = {peer.template_generation for peer in peers if peer.uid in self._flawed.of(key)}
+        revisions -= {peer.template_generation for peer in peers if peer.has_run}
+        self.version += revisions != self._starting_nowhere.pop(key, set())
+        if revisions:
+            self._starting_nowhere[key] = revisions
+
+    def starts_nowhere(self, pod: Pod) -> bool:
+        """Whether its revision lacks an image or a Secret on the nodes that did have room."""
+        return pod.template_generation in self._starting_nowhere.get(pod.workload.key, ())
 
     def is_proven(self, daemonset: DaemonSet) -> bool:
         """Whether admission has let in a pod of the present template."""

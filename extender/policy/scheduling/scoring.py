@@ -51,11 +51,12 @@ def _no_more_crowded(
         for domain, count in zip(domains, counts, strict=True):
             worse_domains = set(map(domain, worse))
             least = min(count[name] for name in worse_domains)
-            kept = {
-                node
-                for node in kept
-                if count[own := domain(node)] + unseen <= least or worse_domains == {own}
-            }
+            shared = worse_domains if len(worse_domains) == 1 else set()
+            if unseen <= least:
+                crowded = {name for name, n in count.items() if n + unseen > least} - shared
+                kept = {node for node in kept if domain(node) not in crowded} if crowded else kept
+            else:
+                kept = {node for node in kept if domain(node) in shared}
         best, worse = kept, best - kept
     return best
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from extender.model.candidates import Candidates
 from extender.model.event import Event
-from extender.model.memory import PodsLike, Tabu, TabuKey
+from extender.model.memory import PodsLike, Subject, Tabu, TabuKey
 from extender.model.metric import Gauge
 from extender.model.objection import Cause
 from extender.model.pod import Pod
@@ -18,7 +18,6 @@ from extender.policy.state import State
 
 BANS = (Cause.REJECTED, Cause.BLACK_HOLE)
 LOSSES = (Cause.PRESSURE, Cause.EVICTED, Cause.STUCK, Cause.CRASH_LOOP, Cause.FAILED)
-_OF_NODES = (Cause.BLACK_HOLE, Cause.SUSPECT)
 _NAMED_IN_METRICS = 50
 _ECHO = 60.0
 """How long after its end a tabu may still come back from a write that was under way."""
@@ -34,6 +33,8 @@ class Tabus(Rule):
         self.ended: dict[tuple[str, TabuKey], float] = {}
         self._blamed = Index[str, TabuKey, Tabu]()
         """Only black holes and suspects, by node."""
+        self._subjects = Index[Subject, tuple[str, Cause], None]()
+        """So that a pod with no tabu, as most are, is known for one at a glance."""
         self._over_cap: dict[str, float] = {}
         self._last_started: dict[Workload, float] = {}
         self._ends = Deadlines[tuple[str, TabuKey]]()
@@ -41,7 +42,8 @@ class Tabus(Rule):
     def put(self, node: str, tabu: Tabu) -> None:
         self.by_key.put(tabu.key, node, tabu)
         self.by_node.put(node, tabu.key, tabu)
-        if tabu.kind in _OF_NODES:
+        self._subjects.put(tabu.subject, (node, tabu.kind), None)
+        if isinstance(tabu.subject, PodsLike):
             self._blamed.put(node, tabu.key, tabu)
             self._over_cap.pop(node, None)
         self._ends.add(tabu.avoided_until, (node, tabu.key))
@@ -51,6 +53,7 @@ class Tabus(Rule):
         self.by_key.drop(key, node)
         self.by_node.drop(node, key)
         self._blamed.drop(node, key)
+        self._subjects.drop(key[1], (node, key[0]))
         self.unsaved[node] = None
         self.ended[node, key] = now
         self._ends.add(now + _ECHO, (node, key))
@@ -61,22 +64,18 @@ class Tabus(Rule):
         self.drop(node, tabu.key, now)
         return self.event(node, tabu, "TabuEnded", f"Node {node} {why} and is open to {tabu.whom}.")
 
-    def of(self, pod: Pod, kinds: Collection[Cause]) -> Iterator[Mapping[str, Tabu]]:
+    def of(self, pod: Pod, kinds: Collection[Cause]) -> list[Mapping[str, Tabu]]:
         """By node, the tabus that may be for this pod."""
-        if not self.by_key:
-            return
-        workload = self.state.workload_of(pod)
-        for kind in kinds:
-            if kind not in _OF_NODES:
-                yield self.by_key.of((kind, workload))
-            elif self._blamed:
-                yield self.by_key.of((kind, PodsLike(pod.demand.extended)))
-                yield self.by_key.of((kind, PodsLike(pod.demand.extended, pod.namespace)))
+        extended, by_key = pod.demand.extended, self.by_key
+        whom = (self.state.workload_of(pod), PodsLike(extended), PodsLike(extended, pod.namespace))
+        if self._subjects.keys().isdisjoint(whom):
+            return []
+        return [by_key[kind, one] for kind in kinds for one in whom if (kind, one) in by_key]
 
     def against(
         self, pod: Pod, candidates: Candidates, kinds: Collection[Cause]
     ) -> Iterator[tuple[str, Tabu]]:
-        for tabus in filter(None, self.of(pod, kinds)):
+        for tabus in self.of(pod, kinds):
             for node in candidates.among(tabus.keys()):
                 if tabus[node].covers(pod):
                     yield node, tabus[node]

@@ -1,6 +1,7 @@
 """The leader keeps the nodes' `evictions` annotations."""
 
 import asyncio
+import logging
 
 from msgspec.structs import replace
 
@@ -14,6 +15,10 @@ from extender.model.memory import moment
 from extender.model.pod import Pod
 from extender.policy.engine import Engine
 
+log = logging.getLogger(__name__)
+
+_REST = 60.0
+
 
 class LedgerWriter:
     """Each write returns once the watch shows it, so the gate never counts an eviction short."""
@@ -23,6 +28,7 @@ class LedgerWriter:
         self._engine = engine
         self._lease = lease
         self._clock = clock
+        self._resting: dict[str, float] = {}
         self.count = 0
 
     async def add(self, node: str, eviction: Eviction) -> None:
@@ -37,7 +43,7 @@ class LedgerWriter:
     async def release(self, pod: Pod) -> None:
         """No more victims will follow for this daemon pod, so stop keeping what was freed."""
         soon = moment(self._clock.time() + self._engine.settings.daemons.hold_after_eviction)
-        await self._write(
+        await self._tidy(
             pod.target,
             [
                 replace(one, held_until=min(one.held_until, soon))
@@ -48,8 +54,19 @@ class LedgerWriter:
         )
 
     async def prune(self) -> None:
-        for node, needed in self._engine.evictions(self._clock.time()).items():
-            await self._write(node, needed)
+        now = self._clock.time()
+        self._resting = {node: until for node, until in self._resting.items() if now < until}
+        for node, needed in self._engine.evictions(now).items():
+            await self._tidy(node, needed)
+
+    async def _tidy(self, node: str, evictions: list[Eviction]) -> None:
+        """Nothing depends on such a write, so a node that refuses it must not hold up the rest."""
+        try:
+            if node not in self._resting:
+                await self._write(node, evictions)
+        except ClusterError as error:
+            self._resting[node] = self._clock.time() + _REST
+            log.warning("cannot tidy the record of evictions", extra={"node": node, "error": error})
 
     def _on(self, name: str) -> tuple[Eviction, ...]:
         node = self._engine.nodes.get(name)

@@ -29,6 +29,9 @@ log = logging.getLogger(__name__)
 
 _TOO_MANY_BYTES = f"the limit for request bodies is {MAX_BODY >> 20} MiB"
 _ALWAYS_READ = 2 * 2**20
+_ONE_BINDING = 0.05
+"""While bindings come this fast they set the pace, and a refusal would only put a write of the
+pod's status in their queue."""
 _JSON = (b"content-type", b"application/json")
 
 _Question = Callable[[Pod, Candidates, float], bool]
@@ -43,6 +46,7 @@ class VerbApp:
         self._metrics = metrics
         self._rest = rest
         self._buffered = 0
+        self._passed: tuple[Body, NodesRequest] | None = None
         self._routes: dict[str, Callable[[Body, Hashable], Awaitable[Reply]]] = {
             "/filter": self._filter,
             "/prioritize": self._prioritize,
@@ -112,17 +116,20 @@ class VerbApp:
         await self._catch_up(pod, caller)
         await self._wait_while(engine.awaits_departure, request, caller)
         refused = engine.filter(pod, candidates, time.time())
-        # A binding takes milliseconds, and a failed attempt costs the pod a second of backoff.
-        if refused and await self._wait_while(engine.awaits_bindings, request, caller):
+        awaits = engine.awaits_bindings
+        if refused and await self._wait_while(awaits, request, caller, free=_ONE_BINDING):
             refused = engine.filter(pod, candidates, time.time())
         if refused:
             self._metrics.count_refusals(refused)
         if request.full_nodes:
             self._metrics.full_nodes.inc()
+        self._passed = None if refused or len(body) > _ALWAYS_READ else (body, request)
         return request.filter_reply(refused)
 
     async def _prioritize(self, body: Body, caller: Hashable) -> bytes:
-        request, engine = NodesRequest(body), self._engine
+        # If every node passed, the scheduler sends the very bytes that it sent to `/filter`.
+        passed, self._passed, engine = self._passed, None, self._engine
+        request = passed[1] if passed and passed[0] == body else NodesRequest(body)
         await self._wait_while(engine.awaits_siblings, request, caller)
         return prioritize_reply(engine.prioritize(request.pod, request.candidates, time.time()))
 
@@ -130,12 +137,14 @@ class VerbApp:
         if self._view and self._view.is_behind(pod, caller):
             await self._view.wait_while(lambda: self._engine.is_behind(pod), caller)
 
-    async def _wait_while(self, awaits: _Question, request: NodesRequest, caller: Hashable) -> bool:
+    async def _wait_while(
+        self, awaits: _Question, request: NodesRequest, caller: Hashable, free: float = 0.0
+    ) -> bool:
         """Says whether there was anything to wait for."""
         pod, candidates = request.pod, request.candidates
         if not (self._view and awaits(pod, candidates, time.time())):
             return False
-        await self._view.wait_while(lambda: awaits(pod, candidates, time.time()), caller)
+        await self._view.wait_while(lambda: awaits(pod, candidates, time.time()), caller, free)
         return True
 
     async def _preempt(self, body: Body, caller: Hashable) -> bytes:

@@ -80,8 +80,13 @@ class View:
         self._callers[caller].used = self._clock.monotonic()
         return self._callers[caller]
 
-    async def wait_while(self, condition: Callable[[], bool], caller: Hashable) -> None:
-        """Wait a moment at most, and over time for no more than a share of the clock."""
+    async def wait_while(
+        self, condition: Callable[[], bool], caller: Hashable, free: float = 0.0
+    ) -> None:
+        """Wait a moment at most, and over time for no more than a share of the clock.
+
+        If the condition ends in time, the first `free` seconds do not count towards that share.
+        """
         started, patience = self._clock.monotonic(), self._caller(caller).patience
         limit = min(LONGEST_WAIT, patience.available(started))
         if not self._engine.fresh or limit < 0.001:
@@ -95,7 +100,7 @@ class View:
         finally:
             del self._waiters[done]
             waited = self._clock.monotonic() - started
-            patience.spend(waited)
+            patience.spend(waited if done.cancelled() else max(waited - free, 0.0))
             self.waited += waited
 
     def _changed(self) -> None:

@@ -11,7 +11,9 @@ from extender.cluster.kinds import WATCHED
 from extender.cluster.view import View
 from extender.controller.evictions import Evictor
 from extender.controller.upkeep import Waker
-from extender.model.evictions import read_evictions
+from extender.model.evictions import Eviction, read_evictions, write_evictions
+from extender.model.memory import StoredWorkload, moment
+from extender.model.names import EVICTIONS
 from extender.model.settings import Settings
 from extender.policy.engine import Engine
 from tests.interfaces.fakes import FakeClient, LoopClock, running, simulated
@@ -20,9 +22,10 @@ from tests.rules.world import World, record
 VERSIONS = {kind.name: kind.api_version for kind in WATCHED}
 
 
-def full_node():
+def full_node(annotations_of_b=None):
     """A daemon pod waits for node `a`, which one of two replicas fills."""
     world, client = World("a", "b"), FakeClient()
+    world.annotate("b", annotations_of_b or {})
     world.daemonset()
     world.daemon("a")
     client.replicas = world.service("web", "ab", "4")
@@ -111,6 +114,23 @@ async def test_what_stays_on_record_after_an_error(status, outcome, refusals):
 
 
 @simulated
+async def test_a_node_that_refuses_to_have_its_record_pruned_stops_no_eviction_elsewhere():
+    gone = StoredWorkload("apps/v1", "ReplicaSet", "default", "gone", "gone")
+    old = Eviction("default/agent", "victim", gone, 2, moment(0), moment(0))
+    client = full_node({EVICTIONS: write_evictions([old])})
+
+    def intercept(request):
+        if request.path.endswith("/nodes/b"):
+            raise ApiError(403, "a webhook guards this node")
+
+    client.intercept = intercept
+    async with evicting(client) as (_, evictor, _):
+        await asyncio.sleep(100)
+    assert evictor.outcomes["evicted"] == 1
+    assert len(client.sent("PATCH", "/nodes/b")) == 2
+
+
+@simulated
 async def test_a_wakeup_that_one_node_refuses_goes_to_another():
     world, client = World("a", "b"), FakeClient()
     for manifest in world.objects.values():
@@ -149,3 +169,22 @@ async def test_made_up_requests_do_not_use_up_the_schedulers_wait():
         assert await waits("scheduler") == 0.25
         await asyncio.sleep(5)
         assert engine.fresh
+
+
+@pytest.mark.parametrize(("takes", "is_served"), [(0.02, True), (0.2, False), (60, False)])
+@simulated
+async def test_waits_for_bindings_go_on_only_while_each_comes_soon(takes, is_served):
+    client, engine, clock = full_node(), Engine(Settings()), LoopClock()
+    view = View(client, engine, clock)
+
+    async def sees_a_binding():
+        due = clock.monotonic() + takes
+        call = asyncio.get_running_loop().call_later(takes + 1e-6, client.put, client.replicas[0])
+        await view.wait_while(lambda: clock.monotonic() < due, "scheduler", free=0.05)
+        call.cancel()
+        return clock.monotonic() >= due
+
+    async with running(view.run()):
+        await asyncio.sleep(1)
+        assert [await sees_a_binding() for _ in range(500)][-1] == is_served
+        assert is_served or view.waited < 4

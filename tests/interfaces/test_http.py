@@ -64,6 +64,17 @@ def test_a_name_is_refused_however_the_list_is_written(server, names):
     assert server.call("/filter", body).json()["NodeNames"] == ["b"]
 
 
+def test_prioritize_answers_for_its_own_body_whatever_was_filtered_before(server):
+    def body(avoided):
+        pod = {"metadata": {"annotations": {"tabu-extender/avoid-nodes": avoided}}}
+        return {"Pod": pod, "NodeNames": ["a", "b"]}
+
+    for filtered, scored in ("aa", "ab"):
+        server.call("/filter", body(filtered))
+        scores = server.call("/prioritize", body(scored)).json()
+        assert [one["Host"] for one in scores if not one["Score"]] == [scored]
+
+
 def test_full_nodes_come_back_whole(server):
     nodes = [{"metadata": {"name": name}, "unknown": {"field": [1]}} for name in "ab" * 40]
     reply = server.call("/filter", {"Pod": POD, "Nodes": {"items": nodes}, "NodeNames": None})

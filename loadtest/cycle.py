@@ -4,8 +4,8 @@ A machine's speed drifts by more than that within a minute. So three schedulers 
 one with the baseline and one with us, and take short turns; each round gives a paired difference.
 Whoever is not in turn is frozen, so that nobody pays for another's watch.
 
-The schedulers collect their garbage between turns. On one core a collection takes as long as all the
-cycles of a turn, and falls in some turns only; on a real machine it runs beside them.
+The schedulers collect their garbage between turns. On one core a collection takes as long as all
+the cycles of a turn, and falls in some turns only; on a real machine it runs beside them.
 """
 
 import itertools

@@ -21,7 +21,8 @@ WAITING, FITTING = 20, 14
 
 OURS, STOCK, PRIORITY = "tabu-extender", "stock", "stock with a PriorityClass"
 _ARMS = {"storm": (STOCK, GO, OURS), "priority": (PRIORITY, OURS)}
-ROWS = tuple(_ARMS)
+ROWS = (*_ARMS, "storm-limited")
+_STOCK_LIMIT = {"clientConnection": {"qps": 50, "burst": 100}}
 
 
 class Run(NamedTuple):
@@ -35,10 +36,20 @@ class Run(NamedTuple):
 
 def measure(rows, options):
     nodes, rounds = (5, 1) if options.tiny else (100, 3)
+    if unlimited := [row for row in rows if row in _ARMS]:
+        yield from with_no_rate_limit(unlimited, nodes, options.rounds or rounds)
+    if "storm-limited" in rows:
+        # The limit sets the pace, so one round is enough.
+        ours, stock = (one_run(arm, nodes, _STOCK_LIMIT).bound for arm in (OURS, STOCK))
+        measure = f"{nodes} nodes join, stock rate limit: time to bind {nodes * FITTING:,} pods"
+        yield Figure(measure, ours, stock, "s", STOCK, 1 / 1.5)
+
+
+def with_no_rate_limit(rows, nodes, rounds):
     runs = {arm: [] for row in rows for arm in _ARMS[row]}
-    for turn in range(options.rounds or rounds):
+    for turn in range(rounds):
         for arm in reversed(runs) if turn % 2 else runs:
-            runs[arm].append(one_run(arm, nodes))
+            runs[arm].append(one_run(arm, nodes, {}))
     middle = {
         arm: Run(*map(statistics.median, zip(*some, strict=True))) for arm, some in runs.items()
     }
@@ -64,7 +75,7 @@ def measure(rows, options):
         yield Figure(measure, most, other.preempted, "pods", PRIORITY, math.inf)
 
 
-def one_run(arm, count):
+def one_run(arm, count, rate):
     """On a new cluster. The clock starts when the nodes begin to turn Ready."""
     with Cluster(bare=True) as cluster:
         seed(
@@ -78,7 +89,7 @@ def one_run(arm, count):
             extender.start()
         nodes = cluster.create(*(objects.node(samples.node_name(n), "8") for n in range(count)))
         wiring = {OURS: extender.wiring, GO: lambda: baseline_wiring(cluster, extender)}
-        scheduler = Scheduler(cluster, wiring.get(arm, dict)())
+        scheduler = Scheduler(cluster, wiring.get(arm, dict)() | rate)
         everyone = [scheduler.process, *cluster.plane.running.values()]
 
         def has_parked_all():

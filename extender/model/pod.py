@@ -118,6 +118,11 @@ class Pod(Struct, frozen=True, gc=False, kw_only=True):
         return self.priority < 0 or not self.preempts
 
     @property
+    def needs_besides_room(self) -> str:
+        """What it asks for that the extender cannot evaluate, if anything."""
+        return self.other_constraint or ("a claim" if self.has_claim else "")
+
+    @property
     def trouble(self) -> str:
         """For a pod that does not run, what `kubectl get pods` shows."""
         if self.fault:

@@ -119,6 +119,10 @@ class TabuSettings(Section):
         """How long a ban lasts when it is this many in a row."""
         return min(self.first_ban * 2.0 ** min(repeats - 1, 32), self.longest_ban)
 
+    def node_backoff(self, repeats: int) -> float:
+        """For a black hole or a suspect. Each witness was a failure in a row, so it is longer."""
+        return self.backoff(repeats + self.black_hole_workloads - 1)
+
     @model_validator(mode="after")
     def _bans_grow(self) -> Self:
         if self.first_ban > self.longest_ban:

@@ -59,8 +59,8 @@ class Engine:
         self._tabus = tabus = Tabus(settings, state)
         self._memory = Memory(tabus)
         sizes = Sizes(settings, state)
-        expected = ExpectedPods(sizes)
-        self._ledger = Ledger(expected)
+        self._expected = expected = ExpectedPods(sizes)
+        self._ledger = Ledger(settings, state)
         self._assumed = AssumedPods(settings, state)
         self._holds = Holds(expected, self._assumed)
 
@@ -233,15 +233,16 @@ class Engine:
 
     def gate(self, now: float) -> Gate:
         """For one round of evictions, on what the watches show."""
-        return Gate(self._ledger, now)
+        return Gate(self._ledger, self._expected, now)
 
     def gate_again(self, plan: Plan, fresh_reads: Iterable[Record], now: float) -> Gate:
         """The same gate for one plan, on what the API server has just said."""
-        return Gate.on_fresh_reads(self._ledger, plan, fresh_reads, now)
+        return Gate(self._ledger, self._expected, now, plan, fresh_reads)
 
     def evictions(self, now: float) -> dict[str, list[Eviction]]:
         """For each node that has any on record, those that are still needed."""
-        return self._ledger.needed(now)
+        ledger, nodes = self._ledger, self._state.nodes
+        return {node: ledger.needed(node, now) for node in ledger.by_node if node in nodes}
 
     # What commands, pages and metrics read.
 

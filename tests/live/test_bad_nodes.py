@@ -9,7 +9,15 @@ from extender.sandbox.api import until
 from extender.sandbox.statuses import Fault, is_finished
 from tests.compare.manifests import run_of
 from tests.live.chart import install
-from tests.live.steps import app_of, await_event, await_metric, memory_of, numbered, reject_on
+from tests.live.steps import (
+    app_of,
+    await_event,
+    await_metric,
+    memory_of,
+    numbered,
+    reject_on,
+    report_of,
+)
 
 GPU = "example.com/gpu"
 QUICK = {"stuckAfter": "2s"}
@@ -140,6 +148,7 @@ def test_a_second_gpu_node_of_nine_is_closed_too_and_a_third_is_reported(cluster
     ]
     assert await_event(cluster, "NodeOverCap")["involvedObject"]["name"] == "bad-2"
     assert extender.metric("black_hole_nodes") == 2
+    assert report_of(cluster, "nodes", "bad-2")["items"][0]["status"] == "over-cap"
 
 
 def test_a_workload_that_is_evicted_again_and_again_to_no_effect_is_reported(cluster, extender):

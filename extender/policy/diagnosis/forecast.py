@@ -56,7 +56,7 @@ class Forecast:
                 else loosened(daemonset, changes, node)
                 for node in nodes
             )
-            if other := pod.other_constraint or (pod.has_claim and "a claim"):
+            if other := pod.needs_besides_room:
                 notes.append(f"Its pods have {other}, which was not judged.")
         health = self._diagnosis.summarize(daemonset, findings)
         health.warnings += outgrown(self._state, before, self._left_by_daemons())

@@ -14,6 +14,7 @@ from extender.model.workload import Workload
 from extender.policy.eviction.ledger import WINDOW, Ledger
 from extender.policy.eviction.planner import Planner, fits
 from extender.policy.eviction.vacancies import Vacancies
+from extender.policy.room.expected import ExpectedPods
 from extender.policy.state import Record, State
 
 _MAX_REFUSALS = 3
@@ -21,32 +22,25 @@ _MAX_REFUSALS = 3
 
 class Gate:
     def __init__(
-        self, ledger: Ledger, now: float, seen: State | None = None, plan: Plan | None = None
+        self,
+        ledger: Ledger,
+        expected: ExpectedPods,
+        now: float,
+        plan: Plan | None = None,
+        fresh_reads: Iterable[Record] = (),
     ) -> None:
+        """Given a plan, it allows that one or none, and goes by the fresh reads."""
         self.settings, self.state = ledger.settings, ledger.state
         self._limits = ledger.settings.daemons
         self._ledger = ledger
+        self._expected = expected
         self._now = now
-        self._seen = seen or ledger.state
+        self._seen = _as_read(self.state, plan.pod, fresh_reads) if plan else self.state
         self._planned = {victim.uid for victim in plan.victims} if plan else None
         # A plan is on record before it is checked again, and must not count against itself.
-        own = plan.record if plan else None
-        self._evictions = [e for some in ledger.by_node.values() for e in some if e != own]
-        self._own = own
-        self.planner = Planner(self.settings, self._seen, Vacancies(ledger.state))
-
-    @classmethod
-    def on_fresh_reads(
-        cls, ledger: Ledger, plan: Plan, records: Iterable[Record], now: float
-    ) -> "Gate":
-        seen, node = State(), plan.pod.target
-        for waiting in (ledger.state.pending_daemons, ledger.state.nominated):
-            for pod in waiting.of(node).values():
-                if pod.uid != plan.pod.uid:
-                    seen.put(pod)
-        for record in records:
-            seen.put(record)
-        return cls(ledger, now, seen, plan)
+        self._own = plan.record if plan else None
+        self._evictions = [e for some in ledger.by_node.values() for e in some if e != self._own]
+        self.planner = Planner(self.settings, self._seen, Vacancies(self.state))
 
     def decide(self, uid: str) -> Plan | Delay:
         """For the daemon pod with this UID."""
@@ -54,7 +48,7 @@ class Gate:
         daemonset = pod and self.state.daemonsets.get(pod.workload.key)
         if not (pod and daemonset and self.state.fresh and self.is_due(pod)):
             return Delay.NO_PLAN
-        if not self._limits.evicts_for(pod.namespace) or self._ledger.is_blocked(pod):
+        if not self._limits.evicts_for(pod.namespace) or self._expected.is_blocked(pod):
             return Delay.NO_PLAN
         if pause := self.pause(1):
             return pause
@@ -153,3 +147,15 @@ class Gate:
     def _left_alone(self) -> set[str]:
         refused = (eviction for eviction in self._evictions if eviction.refused)
         return {e.victim for e in refused if self._now < e.held_until.timestamp()}
+
+
+def _as_read(watched: State, pod: Pod, fresh_reads: Iterable[Record]) -> State:
+    """The reads do not cover the other pods that wait for the node."""
+    seen = State()
+    for waiting in (watched.pending_daemons, watched.nominated):
+        for other in waiting.of(pod.target).values():
+            if other.uid != pod.uid:
+                seen.put(other)
+    for record in fresh_reads:
+        seen.put(record)
+    return seen

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 
 from extender.model.evictions import Eviction, read_evictions
+from extender.model.settings import Settings
 from extender.model.workload import Workload
 from extender.policy.changes import NodeChanged
-from extender.policy.room.expected import ExpectedPods
 from extender.policy.rule import Rule, observes
+from extender.policy.state import State
 
 WINDOW = 3600.0
 _PATIENCE = 30.0
@@ -15,9 +16,8 @@ _PATIENCE = 30.0
 
 
 class Ledger(Rule):
-    def __init__(self, expected: ExpectedPods) -> None:
-        super().__init__(expected.settings, expected.state)
-        self.is_blocked = expected.is_blocked
+    def __init__(self, settings: Settings, state: State) -> None:
+        super().__init__(settings, state)
         self.by_node: dict[str, tuple[Eviction, ...]] = {}
         """A deleted node's stay, since its victims may still be without a place."""
 
@@ -46,12 +46,15 @@ class Ledger(Rule):
             missing[workload] = min(had[workload], owner.desired if owner else 0) - placed
         return missing & victims
 
-    def needed(self, now: float) -> dict[str, list[Eviction]]:
-        def is_needed(eviction: Eviction) -> bool:
-            return now < eviction.at.timestamp() + WINDOW or bool(self.homeless([eviction], now))
+    def needed(self, node: str, now: float) -> list[Eviction]:
+        return [
+            eviction
+            for eviction in self.by_node[node]
+            if now < eviction.at.timestamp() + WINDOW or self.homeless([eviction], now)
+        ]
 
-        found = {node: list(filter(is_needed, some)) for node, some in self.by_node.items()}
-        for node, kept in found.items():
-            if not kept and node not in self.state.nodes:
+    def tick(self, now: float) -> tuple[()]:
+        for node in [node for node in self.by_node if node not in self.state.nodes]:
+            if not self.needed(node, now):
                 del self.by_node[node]
-        return {node: kept for node, kept in found.items() if node in self.state.nodes}
+        return ()

@@ -182,6 +182,6 @@ def _veto(daemonset: DaemonSet, pod: Pod, node: Node) -> str:
         return "the scheduler is already preempting for it"
     if pod.never_preempts:
         return "its pods have a negative priority or preemptionPolicy: Never"
-    if other := pod.other_constraint or (pod.has_claim and "a claim"):
+    if other := pod.needs_besides_room:
         return f"its pods have {other}, so room alone may not be enough"
     return ""

@@ -76,8 +76,7 @@ class BlackHoles(TabuRule):
         now: float,
     ) -> Event:
         settings = self.settings.tabu
-        # Each witness was a rejection in a row, so the backoff starts that far along.
-        ban = settings.backoff(repeats + settings.black_hole_workloads - 1)
+        ban = settings.node_backoff(repeats)
         tabu = Tabu(
             Cause.BLACK_HOLE,
             PodsLike(pod.demand.extended),

@@ -195,7 +195,7 @@ class Suspects(TabuRule):
             repeats,
             at=now,
             forbidden_until=now,
-            avoided_until=now + self._backoff(repeats),
+            avoided_until=now + self.settings.tabu.node_backoff(repeats),
             floor=lapsed.floor if lapsed else smallest([strike.size for strike in strikes]),
             since=lapsed.since if lapsed else now,
             evidence=evidence,
@@ -205,10 +205,6 @@ class Suspects(TabuRule):
         self.tabus.put(node, tabu)
         done = self.tabus.consequence(last.pod, f"avoided by {tabu.whom} until one does well there")
         yield self.tabus.event(node, tabu, "NodeSuspect", f"Node {node} {evidence}. {done}")
-
-    def _backoff(self, repeats: int) -> float:
-        settings = self.settings.tabu
-        return settings.backoff(repeats + settings.black_hole_workloads - 1)
 
     def _suspicion(self, place: Place) -> Tabu | None:
         for tabu in self.tabus.by_node.of(place.node).values():
@@ -260,7 +256,7 @@ class Suspects(TabuRule):
         if any(s.is_ongoing(self.state, now) and s.witness(self.state, now) for s in strikes):
             if left < longest / 2:
                 self.tabus.put(place.node, replace(tabu, at=now, avoided_until=now + longest))
-        elif left > (backoff := self._backoff(tabu.repeats)) + 1:
+        elif left > (backoff := self.settings.tabu.node_backoff(tabu.repeats)) + 1:
             self.tabus.put(place.node, replace(tabu, at=now, avoided_until=now + backoff))
         elif left <= 0:
             self._acquit(place)

@@ -1,22 +1,17 @@
 """Whether the extender has any say in where a pod goes, as far as a command can tell."""
 
-import time
 from dataclasses import dataclass
-from datetime import datetime
 from typing import NamedTuple
 
 from extender.cluster.client import ApiError
 from extender.cluster.installation import find_routes
 from extender.cluster.kinds import LEASES
-from extender.cluster.lease import find_lease, settings_in
+from extender.cluster.lease import find_lease, is_held, settings_in
 from extender.cluster.reader import Reader
 from extender.cluster.rights import Right
 from extender.cluster.scheduler_lease import SchedulerLease, why_down
 from extender.model.names import DEFAULT_SCHEDULER
 from extender.model.settings import Settings
-
-# The Lease is judged by the user's clock, which may be off.
-_SKEW = 60
 
 
 class Coverage(NamedTuple):
@@ -43,10 +38,7 @@ async def find_service(reader: Reader) -> Service:
         if not (settings := settings_in(lease)):
             newer = "The extender's settings cannot be read; is it newer than this command?"
             return Service(Settings(), Coverage(None, newer))
-        spec = lease["spec"]
-        renewed = datetime.fromisoformat(spec.get("renewTime", "1970-01-01T00:00Z")).timestamp()
-        lapsed = time.time() > renewed + settings.cluster.lease_duration + _SKEW
-        if lapsed or not spec.get("holderIdentity"):
+        if not is_held(lease):
             down = "The extender seems to be down, so nothing is enforced: nobody renews its Lease."
             return Service(settings, Coverage(False, down))
         if settings.dry_run:

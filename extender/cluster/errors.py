@@ -8,6 +8,9 @@ from extender.model import wire
 class ClusterError(Exception):
     """Something about the cluster that the user must mend. The message is one line."""
 
+    status = 0
+    """The API server's; 0 if no answer came."""
+
 
 class ApiError(ClusterError):
     def __init__(
@@ -15,7 +18,6 @@ class ApiError(ClusterError):
     ) -> None:
         super().__init__(message)
         self.status = status
-        """0 if no answer came."""
         self.causes = causes
         self.retry_after = retry_after
         """Seconds, if the server asked for a pause."""

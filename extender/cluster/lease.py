@@ -18,12 +18,13 @@ from pydantic import ValidationError
 from extender.cluster.client import ApiError, Client, ClusterError
 from extender.cluster.clock import Clock
 from extender.cluster.kinds import LEASES
-from extender.model.names import APP, SETTINGS
+from extender.model.names import APP, APP_LABEL, SETTINGS
 from extender.model.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_LABEL = "app.kubernetes.io/name"
+_SKEW = 60
+"""A command judges the Lease by the user's clock, which may be off."""
 
 
 class Lease:
@@ -58,7 +59,7 @@ class Lease:
                 if fit:
                     await self._contend()
             except ClusterError as error:
-                if getattr(error, "status", 0) != 409:
+                if error.status != 409:
                     log.warning("cannot reach the Lease", extra={"error": error})
             if led != self.leading:
                 led = self.leading
@@ -101,7 +102,7 @@ class Lease:
             leaseDurationSeconds=round(self._duration),
         )
         # Published so that the commands, which have only a kubeconfig, judge as the service does.
-        metadata.setdefault("labels", {})[_LABEL] = APP
+        metadata.setdefault("labels", {})[APP_LABEL] = APP
         metadata.setdefault("annotations", {})[SETTINGS] = self._published
         await self._client.request(method, path, None, lease, timeout=self.write_timeout)
         self._leading_until = began + self._duration * 2 / 3
@@ -116,8 +117,7 @@ class Lease:
         if spec.get("holderIdentity") in (None, "", self._identity):
             return False
         # A dry run writes only Events, and must never keep the Lease from a replica that acts.
-        published = lease["metadata"].get("annotations", {}).get(SETTINGS, "")
-        if '"dryRun":true' in published and not self._dry_run:
+        if _is_dry_run(lease) and not self._dry_run:
             return False
         if version != self._seen[0]:
             self._seen = (version, now)
@@ -125,10 +125,28 @@ class Lease:
 
 
 async def find_lease(client: Client) -> dict[str, Any] | None:
-    """The Lease that was last renewed by any installation. Raises if Leases cannot be listed."""
-    found = await client.get(LEASES.path(), {"labelSelector": f"{_LABEL}={APP}"})
+    """That of the installation, wherever it is. Raises if Leases cannot be listed."""
+    found = await client.get(LEASES.path(), {"labelSelector": f"{APP_LABEL}={APP}"})
     leases: list[dict[str, Any]] = found["items"] or []
-    return max(leases, key=lambda lease: lease["spec"].get("renewTime", ""), default=None)
+    return max(leases, key=_standing, default=None)
+
+
+def _standing(lease: dict[str, Any]) -> tuple[bool, bool, bool, str]:
+    """Someone's dry run, or a tenant's own copy, must not pass for the one that acts."""
+    is_guarded = lease["metadata"]["namespace"] == "kube-system"
+    return is_held(lease), not _is_dry_run(lease), is_guarded, lease["spec"].get("renewTime", "")
+
+
+def is_held(lease: dict[str, Any]) -> bool:
+    spec = lease["spec"]
+    renewed = datetime.fromisoformat(spec.get("renewTime", "1970-01-01T00:00Z")).timestamp()
+    lapses = renewed + spec.get("leaseDurationSeconds", 0) + _SKEW
+    return bool(spec.get("holderIdentity")) and time.time() <= lapses
+
+
+def _is_dry_run(lease: dict[str, Any]) -> bool:
+    """Not by `settings_in`, which cannot read the settings of a later release."""
+    return '"dryRun":true' in lease["metadata"].get("annotations", {}).get(SETTINGS, "")
 
 
 def settings_in(lease: dict[str, Any]) -> Settings | None:

@@ -88,7 +88,7 @@ class EventWriter:
                     )
                 except ClusterError as error:
                     log.warning("cannot write Event", extra={"event": name, "error": error})
-                    if getattr(error, "status", 0) == 0:
+                    if error.status == 0:
                         return
                 del self._unsent[name]
 

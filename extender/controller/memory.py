@@ -33,7 +33,7 @@ class MemoryWriter:
                     await write_node_memory(self._client, *change, self._lease.write_timeout)
                     self.count += 1
                 except ClusterError as error:
-                    if getattr(error, "status", 0) not in (404, 409):
+                    if error.status not in (404, 409):
                         log.warning("cannot write memory", extra={"node": name, "error": error})
                 await asyncio.sleep(1 / WRITES_PER_SECOND)
             await asyncio.sleep(0.1)

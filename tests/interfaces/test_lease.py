@@ -3,11 +3,14 @@
 import asyncio
 import contextlib
 import random
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
 from extender.cluster.client import ApiError
-from extender.cluster.lease import Lease
+from extender.cluster.lease import Lease, find_lease
+from extender.model.names import SETTINGS
 from extender.model.settings import Settings
 from tests.interfaces.fakes import FakeClient, LoopClock, Store, running, simulated
 
@@ -91,3 +94,31 @@ async def test_a_write_begun_by_one_leader_has_timed_out_before_another_leads(se
                     assert all(now - at >= lease.write_timeout for at in others)
             await asyncio.sleep(0.1)
     assert len(last_led) > 1
+
+
+def published(namespace, age=0, dry_run=False, holder="someone"):
+    renewed = (datetime.now(UTC) - timedelta(seconds=age)).isoformat()
+    settings = Settings(dryRun=dry_run).model_dump_json(by_alias=True)
+    return {
+        "metadata": {"namespace": namespace, "annotations": {SETTINGS: settings}},
+        "spec": {"holderIdentity": holder, "renewTime": renewed, "leaseDurationSeconds": 15},
+    }
+
+
+@pytest.mark.parametrize(
+    ("installation", "other"),
+    [
+        ({"namespace": "infra", "age": 2}, {"namespace": "kube-system", "dry_run": True}),
+        ({"namespace": "kube-system", "age": 2}, {"namespace": "tenant", "age": -(10**6)}),
+        ({"namespace": "infra", "dry_run": True}, {"namespace": "kube-system", "age": 3600}),
+        ({"namespace": "infra", "age": 2}, {"namespace": "kube-system", "holder": ""}),
+    ],
+    ids=["a laptop's dry run", "a tenant's copy", "one left behind", "one released"],
+)
+@simulated
+async def test_the_commands_go_by_the_installation_that_acts(installation, other):
+    async def get(*_):
+        return {"items": [published(**other), published(**installation)]}
+
+    found = await find_lease(SimpleNamespace(get=get))
+    assert found["metadata"]["namespace"] == installation["namespace"]

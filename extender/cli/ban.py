@@ -11,7 +11,7 @@ import typer
 from extender.cli.connection import connected
 from extender.cli.selection import find, name_of, no_such_node, short
 from extender.cli.terminal import Failure, Format, Output, namespace_option, run, say, show
-from extender.cluster.carriers import CARRIERS, WORKLOADS, edit_forbidden, parent_of, reference_to
+from extender.cluster.carriers import CARRIERS, WORKLOADS, edit_forbidden, reference_to
 from extender.cluster.client import Client
 from extender.cluster.coverage import find_service, of_new_pods
 from extender.cluster.kinds import NODES, Kind
@@ -26,7 +26,7 @@ from extender.model.names import DEFAULT_SCHEDULER
 from extender.model.nodelist_edits import with_entry
 from extender.model.nodelists import MAX_REASON, Listing, lists_in, read_item
 from extender.model.reports import Report
-from extender.model.workload import Reference
+from extender.model.workload import Reference, parent_of
 
 LONGEST = 365 * 86400
 
@@ -133,7 +133,7 @@ async def _carrier(reader: Reader, namespace: str, workload: str | None, node: s
         await require(reader.client, [Right(v, kind, "", namespace) for v in ("get", "patch")])
         metadata = (await get_one(reader.client, kind, "", namespace)).metadata
     carrier = reference_to(kind, metadata)
-    if (parent := parent_of(kind, metadata)) and parent.kind == "Deployment":
+    if (parent := parent_of(carrier, metadata)) and parent.kind == "Deployment":
         raise Failure(f"{carrier} takes its node lists from {short(parent)}; ban that instead")
     lists = lists_in(metadata.annotations)
     if lists and node in lists.forbid and lists.forbid[node].until == math.inf:

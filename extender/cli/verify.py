@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from extender.cli.connection import connected
-from extender.cli.terminal import Format, Output, progress, run, show, table
+from extender.cli.terminal import Format, Output, namespace_option, progress, run, show, table
 from extender.cluster.client import Client
 from extender.cluster.conformance import DRY_RUN, Check, Conformance, pick_node
 from extender.cluster.kinds import NAMESPACES, NODES, PODS
@@ -40,8 +40,7 @@ def verify(
         str, typer.Option(help="For the probe pods, which need never start.")
     ] = "registry.k8s.io/pause:3.10",
     namespace: Annotated[
-        str | None,
-        typer.Option("--namespace", "-n", help="Probe here, not in a scratch namespace."),
+        str | None, namespace_option("Probe here, not in a scratch namespace.")
     ] = None,
     output: Output = Format.TABLE,
 ) -> None:

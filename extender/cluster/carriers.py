@@ -8,7 +8,7 @@ from extender.cluster.kinds import Kind
 from extender.cluster.listing import get_one
 from extender.cluster.reader import Reader
 from extender.model import names, wire
-from extender.model.workload import API_VERSIONS, PARENTS, Reference
+from extender.model.workload import API_VERSIONS, Reference
 
 ATTEMPTS = 10
 
@@ -20,14 +20,6 @@ Found = tuple[Kind[wire.Object], wire.Metadata]
 
 def reference_to(kind: Kind[wire.Object], metadata: wire.Metadata) -> Reference:
     return Reference(kind.api_version, kind.name, metadata.namespace, metadata.name, metadata.uid)
-
-
-def parent_of(kind: Kind[wire.Object], metadata: wire.Metadata) -> Reference | None:
-    """A ReplicaSet's Deployment, or a Job's CronJob."""
-    owner = metadata.controller
-    if owner and (owner.api_version, owner.kind) == (kind.api_version, PARENTS.get(kind.name)):
-        return Reference(owner.api_version, owner.kind, metadata.namespace, owner.name, owner.uid)
-    return None
 
 
 async def named(

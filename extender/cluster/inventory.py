@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from extender.cluster.carriers import CARRIERS, parent_of, reference_to
+from extender.cluster.carriers import CARRIERS, reference_to
 from extender.cluster.kinds import NODES, Kind
 from extender.cluster.reader import Reader, read_each
 from extender.model import wire
 from extender.model.node import Node, read_node
 from extender.model.nodelists import Listing, NodeLists, lists_in
 from extender.model.objection import Cause
-from extender.model.workload import Reference
+from extender.model.workload import Reference, parent_of
 
 
 class Listed(NamedTuple):
@@ -57,7 +57,7 @@ async def take_inventory(reader: Reader, namespace: str = "") -> Inventory:
             found = await reader.all(kind, namespace)
         for metadata in (item.metadata for item in found):
             reference = reference_to(kind, metadata)
-            if parent := parent_of(kind, metadata):
+            if parent := parent_of(reference, metadata):
                 inventory.parents[reference.key] = parent
             is_copy = parent and parent.kind == "Deployment"
             if not is_copy and (lists := lists_in(metadata.annotations)):

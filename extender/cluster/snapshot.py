@@ -2,23 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any
 
 from extender.cluster.client import Client
 from extender.cluster.intake import Intake
-from extender.cluster.kinds import WATCHED, Feed, Kind, feeds
+from extender.cluster.kinds import Feed, feeds
 from extender.cluster.listing import pages
 from extender.model.settings import Settings
 from extender.policy.engine import Engine
 
 
-async def snapshot(
-    client: Client,
-    settings: Settings,
-    progress: Callable[[int], None],
-    kinds: Collection[Kind[Any]] = WATCHED,
-) -> Engine:
+async def snapshot(client: Client, settings: Settings, progress: Callable[[int], None]) -> Engine:
     """The policy as a service that had just started would have it. `progress` counts objects."""
     engine = Engine(settings)
 
@@ -32,6 +27,6 @@ async def snapshot(
                 intake.skip(unreadable, now)
             progress(len(page.items))
 
-    await asyncio.gather(*(load(feed) for feed in feeds(engine) if feed.kind in kinds))
+    await asyncio.gather(*map(load, feeds(engine)))
     engine.set_view(fresh=True, pod_version=0)
     return engine

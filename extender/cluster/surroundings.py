@@ -39,8 +39,7 @@ async def surroundings(reader: Reader, pod: Pod, settings: Settings, now: float)
     holding = [] if pod.daemon else _may_hold(pod, unbound, nodes, settings, now)
     examined = set(holding[:MOST_EXAMINED])
     reads = [pods_matching(reader, fields=f"spec.nodeName={node}") for node in examined]
-    # Only minPriority makes /preempt spare a daemon pod that runs.
-    if 0 < pod.priority <= settings.daemons.min_priority and not pod.never_preempts:
+    if settings.daemons.are_spared_by(pod):
         reads += [members_of(reader, daemonset.reference) for daemonset in daemonsets]
     pods = {
         one.uid: one

@@ -20,7 +20,7 @@ _CHILDREN = {parent: CARRIERS[child] for child, parent in PARENTS.items()}
 _REVISION = "deployment.kubernetes.io/revision"
 
 
-def template_of(workload: Manifest) -> Manifest:
+def _template_of(workload: Manifest) -> Manifest:
     spec = workload["spec"]
     template: Manifest = spec.get("jobTemplate", {"spec": spec})["spec"]["template"]
     return template
@@ -28,10 +28,10 @@ def template_of(workload: Manifest) -> Manifest:
 
 async def scheduler_of(client: Client, workload: Reference) -> str:
     manifest = await client.get(CARRIERS[workload.kind].path(workload.namespace, workload.name))
-    return str(template_of(manifest)["spec"].get("schedulerName", DEFAULT_SCHEDULER))
+    return str(_template_of(manifest)["spec"].get("schedulerName", DEFAULT_SCHEDULER))
 
 
-async def labels_of(reader: Reader, controller: Reference) -> str:
+async def _labels_of(reader: Reader, controller: Reference) -> str:
     """A selector that finds at least its pods. Empty, which finds all, if it cannot be read."""
     kind = DAEMONSETS if controller.kind == DAEMONSETS.name else CARRIERS.get(controller.kind)
     with suppress(ApiError):
@@ -44,7 +44,7 @@ async def labels_of(reader: Reader, controller: Reference) -> str:
 
 async def members_of(reader: Reader, controller: Reference) -> list[Pod]:
     pods = await pods_matching(
-        reader, controller.namespace, labels=await labels_of(reader, controller)
+        reader, controller.namespace, labels=await _labels_of(reader, controller)
     )
     return [pod for pod in pods if pod.workload.uid == controller.uid]
 
@@ -87,7 +87,7 @@ def _recency(metadata: wire.Metadata) -> tuple[int, str]:
 
 
 def _next_pod(workload: Manifest, owner: Reference) -> wire.Pod:
-    template = template_of(workload)
+    template = _template_of(workload)
     metadata = template.get("metadata", {})
     revision = workload.get("status", {}).get("updateRevision")  # A StatefulSet's.
     controller = wire.OwnerReference(owner.api_version, owner.kind, owner.name, owner.uid, True)

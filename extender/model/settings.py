@@ -18,6 +18,7 @@ from pydantic.alias_generators import to_camel
 from extender.model.daemonset import DaemonSet
 from extender.model.duration import read_duration, spell_duration
 from extender.model.names import DEFAULT_SCHEDULER
+from extender.model.pod import Pod
 
 
 def _split(value: object) -> object:
@@ -101,6 +102,10 @@ class DaemonSettings(Section):
 
     def rank(self, priority: int) -> int:
         return max(priority, self.min_priority)
+
+    def are_spared_by(self, pod: Pod) -> bool:
+        """Whether `minPriority` may keep this pod from preempting a daemon pod."""
+        return 0 < pod.priority <= self.min_priority and not pod.never_preempts
 
 
 class TabuSettings(Section):

@@ -74,7 +74,7 @@ def read_owner(kind: str, shape: wire.Object) -> Owner:
     reference = Reference(API_VERSIONS[kind], kind, metadata.namespace, metadata.name, metadata.uid)
     lists = lists_in(metadata.annotations)
     if isinstance(shape, wire.Controller):
-        parent, spec = _parent(reference, metadata, ""), shape.spec
+        parent, spec = parent_of(reference, metadata), shape.spec
         is_current = shape.status.observed_generation >= metadata.generation
         return Owner(
             reference,
@@ -88,7 +88,7 @@ def read_owner(kind: str, shape: wire.Object) -> Owner:
     if isinstance(shape, wire.Job):
         # Without the template's labels, which name the run.
         template = shape.spec.template.spec
-        parent = _parent(reference, metadata, hashlib.sha256(template).hexdigest()[:10])
+        parent = parent_of(reference, metadata, hashlib.sha256(template).hexdigest()[:10])
         has_ended = any(
             condition.type in ("Complete", "Failed") and condition.status == "True"
             for condition in shape.status.conditions
@@ -103,7 +103,8 @@ def read_owner(kind: str, shape: wire.Object) -> Owner:
     return Owner(reference, lists)
 
 
-def _parent(child: Reference, metadata: wire.Metadata, revision: str) -> Workload | None:
+def parent_of(child: Reference, metadata: wire.Metadata, revision: str = "") -> Workload | None:
+    """A ReplicaSet's Deployment, or a Job's CronJob."""
     owner, kind = metadata.controller, PARENTS.get(child.kind)
     if owner and (owner.api_version, owner.kind) == (child.api_version, kind):
         return Workload(

@@ -58,9 +58,8 @@ def explain(verbs: Verbs, pod: Pod, now: float) -> Explanation:
 
 
 def _preempting_daemons(verbs: Verbs, pod: Pod) -> Candidates:
-    """Only `daemons.minPriority` can raise a daemon pod's rank to a preemptor's."""
     state, victims = verbs.state, dict[str, list[Pod]]()
-    if 0 < pod.priority <= verbs.settings.daemons.min_priority and not pod.never_preempts:
+    if verbs.settings.daemons.are_spared_by(pod):
         for key in state.daemonsets:
             for daemon in state.members.of(key).values():
                 if daemon.node in state.nodes and daemon.priority < pod.priority:

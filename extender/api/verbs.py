@@ -20,7 +20,7 @@ from extender.api.protocol import (
     Reply,
     prioritize_reply,
 )
-from extender.cluster.view import View
+from extender.cluster.watching.view import View
 from extender.model.candidates import Candidates
 from extender.model.pod import Pod
 from extender.policy.engine import Engine

@@ -20,7 +20,7 @@ from extender.api.metrics import PREFIX
 from extender.cluster.clock import Clock
 from extender.cluster.decoding import decode
 from extender.cluster.scheduler_lease import SchedulerLease
-from extender.cluster.view import View
+from extender.cluster.watching.view import View
 from extender.model import wire
 from extender.model.names import APP, APP_LABEL, DEFAULT_SCHEDULER
 from extender.model.pod import Pod, read_pod

@@ -11,14 +11,14 @@ import typer
 from extender.cli.connection import connected
 from extender.cli.selection import find, name_of, no_such_node, short
 from extender.cli.terminal import Failure, Format, Output, namespace_option, run, say, show
-from extender.cluster.carriers import CARRIERS, WORKLOADS, edit_forbidden, reference_to
 from extender.cluster.client import Client
-from extender.cluster.coverage import find_service, of_new_pods
+from extender.cluster.commands.carriers import CARRIERS, WORKLOADS, edit_forbidden, reference_to
+from extender.cluster.commands.coverage import find_service, of_new_pods
+from extender.cluster.commands.reader import Reader
+from extender.cluster.commands.workload_pods import scheduler_of
 from extender.cluster.kinds import NODES, Kind
 from extender.cluster.listing import get_one
-from extender.cluster.reader import Reader
 from extender.cluster.rights import Right, require
-from extender.cluster.workload_pods import scheduler_of
 from extender.model import wire
 from extender.model.duration import read_duration
 from extender.model.memory import moment

@@ -23,12 +23,12 @@ from extender.cli.terminal import (
     show,
 )
 from extender.cluster.client import ApiError, Client
-from extender.cluster.daemon_reads import around, last_refusal
-from extender.cluster.dryrun import Manifest, propose
+from extender.cluster.commands.daemon_reads import around, last_refusal
+from extender.cluster.commands.dryrun import Manifest, propose
+from extender.cluster.commands.snapshot import snapshot
 from extender.cluster.kinds import DAEMONSETS, PODS
 from extender.cluster.lease import published_settings
 from extender.cluster.rights import Right, needing, to_list
-from extender.cluster.snapshot import snapshot
 from extender.model.daemonset import DaemonSet
 from extender.model.reports import Daemons, Health, count, some
 from extender.model.settings import Settings

@@ -10,14 +10,14 @@ import typer
 from extender.cli.connection import connected
 from extender.cli.selection import find, split_name
 from extender.cli.terminal import Format, Namespace, Output, age, run, show, table, time_left
-from extender.cluster.carriers import WORKLOADS
 from extender.cluster.client import Client
-from extender.cluster.coverage import Coverage, Service, find_service, of_new_pods, of_pod
+from extender.cluster.commands.carriers import WORKLOADS
+from extender.cluster.commands.coverage import Coverage, Service, find_service, of_new_pods, of_pod
+from extender.cluster.commands.reader import Reader, read_each
+from extender.cluster.commands.reported import reported
+from extender.cluster.commands.surroundings import surroundings
+from extender.cluster.commands.workload_pods import pods_of
 from extender.cluster.kinds import DAEMONSETS, NODES, PODS, Kind
-from extender.cluster.reader import Reader, read_each
-from extender.cluster.reported import reported
-from extender.cluster.surroundings import surroundings
-from extender.cluster.workload_pods import pods_of
 from extender.model import wire
 from extender.model.memory import moment
 from extender.model.names import APP

@@ -11,12 +11,12 @@ import typer
 from extender.cli.connection import connected
 from extender.cli.selection import NodeOption, Selection, WorkloadOption, short
 from extender.cli.terminal import Failure, Format, Output, namespace_option, run, say, show
-from extender.cluster.carriers import ATTEMPTS, CARRIERS, edit_forbidden
 from extender.cluster.client import ApiError, Client
-from extender.cluster.inventory import Inventory, Listed, take_inventory
+from extender.cluster.commands.carriers import ATTEMPTS, CARRIERS, edit_forbidden
+from extender.cluster.commands.inventory import Inventory, Listed, take_inventory
+from extender.cluster.commands.reader import Reader
 from extender.cluster.kinds import NODES
 from extender.cluster.listing import get_one
-from extender.cluster.reader import Reader
 from extender.cluster.rights import PATCH_NODES, Right, needing, require
 from extender.cluster.writes import write_node_memory
 from extender.model.memory import NewerMemory, UnreadableMemory, read_memory, write_memory

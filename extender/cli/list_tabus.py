@@ -19,11 +19,11 @@ from extender.cli.terminal import (
     table,
     time_left,
 )
-from extender.cluster.carriers import WORKLOADS
 from extender.cluster.client import Client
-from extender.cluster.inventory import Inventory, Listed, take_inventory
+from extender.cluster.commands.carriers import WORKLOADS
+from extender.cluster.commands.inventory import Inventory, Listed, take_inventory
+from extender.cluster.commands.reader import Reader
 from extender.cluster.kinds import NODES
-from extender.cluster.reader import Reader
 from extender.model.memory import Tabu, UnreadableMemory, moment, read_memory
 from extender.model.objection import Cause
 from extender.model.reports import Report

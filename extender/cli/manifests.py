@@ -11,7 +11,7 @@ import msgspec
 
 from extender.cli.documents import read_documents
 from extender.cli.terminal import Failure
-from extender.cluster.dryrun import Manifest
+from extender.cluster.commands.dryrun import Manifest
 
 MAX_BYTES = 32 * 2**20
 SUFFIXES = (".json", ".yaml", ".yml")

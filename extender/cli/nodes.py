@@ -10,11 +10,11 @@ from extender.cli.connection import connected
 from extender.cli.selection import name_of, no_such_node
 from extender.cli.terminal import Failure, Format, Output, age, run, say, show, table, time_left
 from extender.cluster.client import Client
-from extender.cluster.coverage import find_service
-from extender.cluster.inventory import take_inventory
+from extender.cluster.commands.coverage import find_service
+from extender.cluster.commands.inventory import take_inventory
+from extender.cluster.commands.reader import Reader, read_each
+from extender.cluster.commands.reported import reported
 from extender.cluster.kinds import NODES, PODS
-from extender.cluster.reader import Reader, read_each
-from extender.cluster.reported import reported
 from extender.model.node_health import NodeHealth, Signs, health_of
 from extender.model.pod import read_pod
 from extender.model.reports import Report

@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 from extender.cli.terminal import Failure
-from extender.cluster.carriers import Found, named
-from extender.cluster.inventory import Inventory, Listed
+from extender.cluster.commands.carriers import Found, named
+from extender.cluster.commands.inventory import Inventory, Listed
+from extender.cluster.commands.reader import Reader
 from extender.cluster.kinds import NODES, Kind
-from extender.cluster.reader import Reader
 from extender.cluster.rights import Right, missing
 from extender.model import wire
 from extender.model.memory import Subject

@@ -9,10 +9,16 @@ import typer
 from extender.cli.connection import connected
 from extender.cli.terminal import Failure, run, say
 from extender.cluster.client import ApiError, Client
+from extender.cluster.commands.stranded import (
+    LeftAlone,
+    Object,
+    hand_back,
+    is_replaced,
+    waiting_for,
+)
 from extender.cluster.kinds import LEASES, PODS
 from extender.cluster.rights import Right, require
 from extender.cluster.scheduler_lease import SchedulerLease
-from extender.cluster.stranded import LeftAlone, Object, hand_back, is_replaced, waiting_for
 from extender.model.names import DEFAULT_SCHEDULER
 from extender.model.settings import Settings
 

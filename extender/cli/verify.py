@@ -9,12 +9,12 @@ import typer
 from extender.cli.connection import connected
 from extender.cli.terminal import Format, Output, namespace_option, progress, run, show, table
 from extender.cluster.client import Client
-from extender.cluster.conformance import DRY_RUN, Check, Conformance, pick_node
 from extender.cluster.kinds import NAMESPACES, NODES, PODS
 from extender.cluster.lease import published_settings
 from extender.cluster.listing import list_all
-from extender.cluster.probe_pods import ProbePods
-from extender.cluster.reach import Reach
+from extender.cluster.probing.conformance import DRY_RUN, Check, Conformance, pick_node
+from extender.cluster.probing.probe_pods import ProbePods
+from extender.cluster.probing.reach import Reach
 from extender.cluster.rights import Right, needing, to_list
 from extender.model.names import DEFAULT_SCHEDULER
 from extender.model.node import read_node

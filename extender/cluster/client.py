@@ -13,11 +13,11 @@ import aiohttp
 import msgspec
 import orjson
 
-from extender.cluster.credentials import Credentials
+from extender.cluster.access.credentials import Credentials
+from extender.cluster.access.kubeconfig import find_target
+from extender.cluster.access.proxies import NETWORK_ERRORS, open_session
 from extender.cluster.decoding import decode
 from extender.cluster.errors import ApiError, ClusterError, read_status
-from extender.cluster.kubeconfig import find_target
-from extender.cluster.proxies import NETWORK_ERRORS, open_session
 from extender.model.names import APP
 
 __all__ = ["JSON_PATCH", "MERGE_PATCH", "ApiError", "Client", "ClusterError", "Query"]

@@ -6,7 +6,7 @@ import logging
 from extender.cluster.client import ApiError, Client
 from extender.cluster.lease import Lease
 from extender.cluster.rights import WRITE_EVENTS, Right, check_rights, to_lead
-from extender.cluster.view import View
+from extender.cluster.watching.view import View
 from extender.controller.daemons import DaemonReporter
 from extender.controller.events import EventWriter
 from extender.controller.evictions import Evictor

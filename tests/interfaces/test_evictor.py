@@ -8,7 +8,7 @@ import pytest
 
 from extender.cluster.client import ApiError
 from extender.cluster.kinds import WATCHED
-from extender.cluster.view import View
+from extender.cluster.watching.view import View
 from extender.controller.evictions import Evictor
 from extender.controller.upkeep import Waker
 from extender.model.evictions import Eviction, read_evictions, write_evictions

@@ -15,8 +15,8 @@ import uvloop
 import yaml
 from yarl import URL
 
+from extender.cluster.access.proxies import proxy_for
 from extender.cluster.client import Client, ClusterError
-from extender.cluster.proxies import proxy_for
 from extender.sandbox.programs import control_plane, kubernetes_version
 from extender.sandbox.service import COMMAND
 from tests.interfaces.servers import Issuer, Mirror, Socks, Tunnel, serving, tls_for

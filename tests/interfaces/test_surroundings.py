@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 import msgspec
 import pytest
 
+from extender.cluster.commands.reader import Reader
+from extender.cluster.commands.surroundings import MOST_EXAMINED, surroundings
 from extender.cluster.kinds import DAEMONSETS, NODES, PODS
-from extender.cluster.reader import Reader
-from extender.cluster.surroundings import MOST_EXAMINED, surroundings
 from extender.model import wire
 from extender.model.placement import pinned_to
 from extender.model.pod import read_pod

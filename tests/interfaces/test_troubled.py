@@ -7,7 +7,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from extender.api.webhook import Admission, Router
-from extender.cluster.view import LONGEST_WAIT, View
+from extender.cluster.watching.view import LONGEST_WAIT, View
 from extender.model.settings import Settings
 from extender.policy.engine import Engine
 from extender.sandbox import objects, statuses

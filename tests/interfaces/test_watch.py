@@ -8,7 +8,7 @@ import pytest
 from extender.cluster.client import ApiError
 from extender.cluster.kinds import NODES, PODS, Feed
 from extender.cluster.listing import PAGE_SIZE, get_one, list_all
-from extender.cluster.watch import LONGEST_RETRY_AFTER, Watch
+from extender.cluster.watching.watch import LONGEST_RETRY_AFTER, Watch
 from extender.sandbox import objects
 from tests.interfaces.fakes import FakeClient, LoopClock, running, simulated
 

@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from extender.cluster.daemon_reads import READ_WHOLE, SAMPLE_NODES
+from extender.cluster.commands.daemon_reads import READ_WHOLE, SAMPLE_NODES
 from extender.sandbox import objects, scenarios
 from extender.sandbox.api import until
 from tests.live.chart import install

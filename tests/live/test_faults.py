@@ -8,7 +8,7 @@ import pytest
 import urllib3
 
 from extender.cluster.client import Client
-from extender.cluster.view import View
+from extender.cluster.watching.view import View
 from extender.model.settings import Settings
 from extender.policy.engine import Engine
 from extender.sandbox import objects, scenarios

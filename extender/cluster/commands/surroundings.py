@@ -4,9 +4,9 @@ import asyncio
 import itertools
 from typing import NamedTuple
 
+from extender.cluster.commands.reader import Reader, read_each
+from extender.cluster.commands.workload_pods import members_of, pods_matching
 from extender.cluster.kinds import DAEMONSETS, NODES, OWNERS
-from extender.cluster.reader import Reader, read_each
-from extender.cluster.workload_pods import members_of, pods_matching
 from extender.model.daemonset import read_daemonset
 from extender.model.node import Node, read_node
 from extender.model.pod import Pod

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import quote
 
+from extender.cluster.access.exec_plugin import Login, run_plugin
+from extender.cluster.access.kubeconfig import Target, User, read_target
+from extender.cluster.access.oidc import oidc_login
+from extender.cluster.access.tls import Tls, read_field
 from extender.cluster.errors import ClusterError
-from extender.cluster.exec_plugin import Login, run_plugin
-from extender.cluster.kubeconfig import Target, User, read_target
-from extender.cluster.oidc import oidc_login
-from extender.cluster.tls import Tls, read_field
 
 REREAD_AFTER = 60
 

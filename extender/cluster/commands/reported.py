@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
+from extender.cluster.commands.reader import Reader
 from extender.cluster.kinds import Kind
-from extender.cluster.reader import Reader
 from extender.model import wire
 from extender.model.names import APP
 

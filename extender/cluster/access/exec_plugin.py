@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from extender.cluster.access.kubeconfig import Cluster, Exec
 from extender.cluster.errors import ClusterError
-from extender.cluster.kubeconfig import Cluster, Exec
 
 # Long enough for a person to sign in, yet a plugin that hangs does not stop the service for good.
 PATIENCE = 600

@@ -8,11 +8,11 @@ from urllib.parse import quote_plus
 import aiohttp
 import orjson
 
+from extender.cluster.access.exec_plugin import Login
+from extender.cluster.access.kubeconfig import Target, save_auth_provider
+from extender.cluster.access.proxies import NETWORK_ERRORS, open_session
+from extender.cluster.access.tls import Tls, read_field
 from extender.cluster.errors import ClusterError
-from extender.cluster.exec_plugin import Login
-from extender.cluster.kubeconfig import Target, save_auth_provider
-from extender.cluster.proxies import NETWORK_ERRORS, open_session
-from extender.cluster.tls import Tls, read_field
 
 _MARGIN = 10
 

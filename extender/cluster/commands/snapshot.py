@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from extender.cluster.client import Client
-from extender.cluster.intake import Intake
 from extender.cluster.kinds import Feed, feeds
 from extender.cluster.listing import pages
+from extender.cluster.watching.intake import Intake
 from extender.model.settings import Settings
 from extender.policy.engine import Engine
 

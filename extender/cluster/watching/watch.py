@@ -10,14 +10,14 @@ from typing import Generic
 import aiohttp
 import msgspec
 
-from extender.cluster.audit import Audit, is_from_the_future
 from extender.cluster.client import ApiError, Client, Query
 from extender.cluster.clock import Clock
 from extender.cluster.decoding import Unreadable, decode, identify
 from extender.cluster.errors import read_status
-from extender.cluster.intake import Intake
 from extender.cluster.kinds import Feed, Shape
 from extender.cluster.listing import accept, pages
+from extender.cluster.watching.audit import Audit, is_from_the_future
+from extender.cluster.watching.intake import Intake
 
 log = logging.getLogger(__name__)
 

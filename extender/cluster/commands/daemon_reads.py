@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from extender.cluster.client import ApiError, Client
-from extender.cluster.dryrun import without_pod_name
+from extender.cluster.commands.dryrun import without_pod_name
+from extender.cluster.commands.reader import Reader, read_each
+from extender.cluster.commands.snapshot import snapshot
+from extender.cluster.commands.workload_pods import members_of, pods_matching
 from extender.cluster.kinds import BUDGETS, DAEMONSETS, EVENTS, NODES, OWNERS, read
-from extender.cluster.reader import Reader, read_each
-from extender.cluster.snapshot import snapshot
-from extender.cluster.workload_pods import members_of, pods_matching
 from extender.model.budget import read_budget
 from extender.model.daemonset import DaemonSet, read_daemonset
 from extender.model.evictions import read_evictions

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from extender.cluster.carriers import CARRIERS, reference_to
+from extender.cluster.commands.carriers import CARRIERS, reference_to
+from extender.cluster.commands.reader import Reader, read_each
 from extender.cluster.kinds import NODES, Kind
-from extender.cluster.reader import Reader, read_each
 from extender.model import wire
 from extender.model.node import Node, read_node
 from extender.model.nodelists import Listing, NodeLists, lists_in

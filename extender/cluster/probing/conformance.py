@@ -5,11 +5,11 @@ import time
 from typing import Literal
 
 from extender.cluster.client import ApiError, Client, ClusterError
-from extender.cluster.installation import minor_versions
+from extender.cluster.commands.installation import minor_versions
 from extender.cluster.kinds import PODS
 from extender.cluster.lease import find_lease
 from extender.cluster.listing import get_page
-from extender.cluster.probe_pods import PATIENCE, PROBE_LABEL, TOLERANT, Probe, ProbePods
+from extender.cluster.probing.probe_pods import PATIENCE, PROBE_LABEL, TOLERANT, Probe, ProbePods
 from extender.model.node import Node
 from extender.model.objection import MESSAGES, Cause
 from extender.model.pod import Pod

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Callable
 
 from extender.cluster.client import ApiError, Client, ClusterError
+from extender.cluster.commands.reader import Reader
 from extender.cluster.kinds import Kind
 from extender.cluster.listing import get_one
-from extender.cluster.reader import Reader
 from extender.model import names, wire
 from extender.model.workload import API_VERSIONS, Reference
 

@@ -5,11 +5,11 @@ import time
 from typing import Literal
 
 from extender.cluster.client import ApiError, Client
-from extender.cluster.conformance import DRY_RUN, Check
-from extender.cluster.installation import Routes, find_routes
+from extender.cluster.commands.installation import Routes, find_routes
 from extender.cluster.kinds import NAMESPACES
 from extender.cluster.listing import list_all
-from extender.cluster.probe_pods import TOLERANT, Probe, ProbePods
+from extender.cluster.probing.conformance import DRY_RUN, Check
+from extender.cluster.probing.probe_pods import TOLERANT, Probe, ProbePods
 from extender.cluster.scheduler_lease import SILENCE, why_down
 from extender.model.names import DEFAULT_SCHEDULER
 from extender.model.settings import Settings

@@ -13,7 +13,7 @@ from extender.cluster.client import Client, ClusterError
 from extender.cluster.clock import Clock
 from extender.cluster.kinds import PODS, feeds
 from extender.cluster.listing import get_one
-from extender.cluster.watch import Watch
+from extender.cluster.watching.watch import Watch
 from extender.model.bucket import TokenBucket
 from extender.model.pod import Pod
 from extender.policy.engine import Engine

@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
-from extender.cluster.carriers import CARRIERS, reference_to
 from extender.cluster.client import ApiError, Client
+from extender.cluster.commands.carriers import CARRIERS, reference_to
+from extender.cluster.commands.reader import Reader, read_each
 from extender.cluster.kinds import DAEMONSETS, PODS, Kind
-from extender.cluster.reader import Reader, read_each
 from extender.model import wire
 from extender.model.names import DEFAULT_SCHEDULER
 from extender.model.pod import Pod, read_pod

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from extender.cluster.client import ApiError
-from extender.cluster.installation import find_routes
+from extender.cluster.commands.installation import find_routes
+from extender.cluster.commands.reader import Reader
 from extender.cluster.kinds import LEASES
 from extender.cluster.lease import find_lease, is_held, settings_in
-from extender.cluster.reader import Reader
 from extender.cluster.rights import Right
 from extender.cluster.scheduler_lease import SchedulerLease, why_down
 from extender.model.names import DEFAULT_SCHEDULER

@@ -1,0 +1,1 @@
+"""What the commands read and write. The service uses none of it."""

@@ -1,0 +1,1 @@
+"""How `verify` tries a live scheduler with short-lived pods."""

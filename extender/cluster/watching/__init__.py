@@ -1,0 +1,1 @@
+"""The service's view of the cluster, and whether it can be trusted."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 import orjson
@@ -87,22 +87,25 @@ _decode_node = msgspec.json.Decoder(_NamedNode).decode
 _UNREADABLE = (ValueError, RecursionError, OverflowError)
 
 
-def _pod_in(envelope: _Envelope) -> Pod:
-    if (pod := envelope.go_pod or envelope.pod) is None:
-        raise ValueError("the key `Pod` is missing")
-    return read_pod(pod)
+Args = TypeVar("Args", bound=_Envelope)
+
+
+def _open(body: Body, decoder: msgspec.json.Decoder[Args]) -> tuple[Args, Pod]:
+    try:
+        check_values(body)
+        args = decode(body, decoder)
+        if (pod := args.go_pod or args.pod) is None:
+            raise ValueError("the key `Pod` is missing")
+        return args, read_pod(pod)
+    except _UNREADABLE as error:
+        raise BadRequest(error) from None
 
 
 class NodesRequest:
     """The body of `/filter` and of `/prioritize`."""
 
     def __init__(self, body: Body) -> None:
-        try:
-            check_values(body)
-            args = decode(body, _FILTERING)
-            self.pod = _pod_in(args)
-        except _UNREADABLE as error:
-            raise BadRequest(error) from None
+        args, self.pod = _open(body, _FILTERING)
         names = args.names if args.go_names == _ABSENT else args.go_names
         nodes = args.go_nodes or args.nodes
         self.candidates: Candidates
@@ -170,12 +173,7 @@ def prioritize_reply(scores: dict[str, int]) -> bytes:
 
 class PreemptRequest:
     def __init__(self, body: Body) -> None:
-        try:
-            check_values(body)
-            args = decode(body, _PREEMPTION)
-            self.pod = _pod_in(args)
-        except _UNREADABLE as error:
-            raise BadRequest(error) from None
+        args, self.pod = _open(body, _PREEMPTION)
         given = [c for c in (args.go_meta, args.meta, args.go_full, args.full) if c is not None]
         if not given:
             raise BadRequest("one of `NodeNameToMetaVictims` and `NodeNameToVictims` is needed")

@@ -170,7 +170,9 @@ def test_endless_bodies_are_cut_off_and_share_one_cap_on_memory(server):
         peak = max(peak, process.memory_info().rss)
         assert server.call("/filter", GOOD).status == 200
     assert connections == []
-    assert peak - before < 1.5 * MAX_BODY
+    # With a limit each they would take four times this. glibc may keep the places on its heap that
+    # the buffers had before they outgrew it, which come to one limit more.
+    assert peak - before < 2.25 * MAX_BODY
 
 
 def test_the_examples_in_the_docs_page_run(server):

@@ -1,5 +1,6 @@
 """The cluster as the watches show it, indexed so that no verb walks all pods or all nodes."""
 
+import math
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from extender.model.node import Node
 from extender.model.nodelists import NodeLists
 from extender.model.pod import Pod
 from extender.model.workload import API_VERSIONS, Owner, Reference, Workload
+from extender.policy.healthy import HealthyReplicas
 from extender.policy.index import Index
 
 Record = Pod | Node | DaemonSet | Owner | Budget
@@ -56,6 +58,8 @@ class State:
         """Unbound ones only, by namespace and name."""
         self.nominated = Index[str, str, Pod]()
         """By the node that the scheduler is clearing for them."""
+        self._healthy: dict[Workload, HealthyReplicas] = {}
+        """Only of the revisions that a rule has asked about, which few ever are."""
 
     def put(self, record: Record) -> None:
         self.drop(record.kind, record.key)
@@ -64,6 +68,8 @@ class State:
             for index, group in self._places(record):
                 index.put(group, record.uid, record)
             self._count(record, 1)
+            if healthy := self._healthy_beside(record):
+                healthy.add(record)
         elif isinstance(record, Budget):
             self._budgets_by_anchor.put(record.anchor, record.uid, record)
         elif isinstance(record, Node) and record.taints:
@@ -75,6 +81,10 @@ class State:
             for index, group in self._places(record):
                 index.drop(group, key)
             self._count(record, -1)
+            if healthy := self._healthy_beside(record):
+                healthy.remove(record)
+                if not healthy.told_of:
+                    del self._healthy[record.workload]
         elif isinstance(record, Budget):
             self._budgets_by_anchor.drop(record.anchor, key)
         elif isinstance(record, Node):
@@ -102,6 +112,9 @@ class State:
             requested[resource] = requested.get(resource, 0) + sign * amount
         if pod.node not in self.residents:
             del self.requested[pod.node]
+
+    def _healthy_beside(self, pod: Pod) -> HealthyReplicas | None:
+        return self._healthy.get(pod.workload) if self._healthy and not pod.finished else None
 
     def is_ahead(self, pod: Pod) -> bool:
         """Whether this pod, from a request, is newer than anything that the watch has shown."""
@@ -158,8 +171,15 @@ class State:
         """A controller's pods, less those on their way out."""
         return (pod for pod in self.members.of(workload.key).values() if not pod.deleting)
 
-    def well_elsewhere(self, pod: Pod, node: str, now: float) -> Iterator[Pod]:
-        """The replicas of this pod's revision that run well on any node but that one."""
-        for other in self.replicas(pod.workload):
-            if other.node != node and other.workload == pod.workload and other.runs_well(now):
-                yield other
+    def well_elsewhere(
+        self, pod: Pod, node: str, now: float, bound_by: float = math.inf
+    ) -> Pod | None:
+        """Of the replicas of its revision that run well on other nodes, the last to be bound."""
+        if (healthy := self._healthy.get(pod.workload)) is None:
+            healthy = HealthyReplicas()
+            for other in self.members.of(pod.workload.key).values():
+                if other.workload == pod.workload:
+                    healthy.add(other)
+            if healthy.told_of:
+                self._healthy[pod.workload] = healthy
+        return next((p for p in healthy.latest_first(bound_by, now) if p.node != node), None)

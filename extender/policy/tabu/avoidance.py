@@ -48,7 +48,7 @@ class Avoidance(TabuRule):
 
     def _runs_only_elsewhere(self, pod: Pod, node: str, now: float) -> bool:
         residents = self.state.residents.of(node).values()
-        return any(self.state.well_elsewhere(pod, node, now)) and not any(
+        return self.state.well_elsewhere(pod, node, now) is not None and not any(
             other.workload == pod.workload and not other.one_shot and other.runs_well(now)
             for other in residents
         )
@@ -88,7 +88,7 @@ class Avoidance(TabuRule):
     def _is_its_own_fault(self, pod: Pod, now: float) -> bool:
         """A missing Secret, or an image that no other node is seen to have pulled."""
         if pod.fault is Fault.IMAGE:
-            return not any(self.state.well_elsewhere(pod, pod.node, now))
+            return self.state.well_elsewhere(pod, pod.node, now) is None
         return pod.fault is Fault.CONFIG
 
     @observes(Bound)

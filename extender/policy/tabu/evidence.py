@@ -1,6 +1,7 @@
 """What one pod's trouble says about its node. A false accusation is worse than a missed one."""
 
 import itertools
+import math
 from dataclasses import dataclass
 from enum import Enum
 
@@ -84,14 +85,11 @@ class Strike:
             return key
         # A missing Secret, a wrong command and a bad release all look like this.
         settled = max(now - CALM_AFTER, pod.bound_at + _TOGETHER)
-        found = None
-        for sibling in state.well_elsewhere(pod, pod.node, now):
-            if self.stage is Stage.START or sibling.bound_at <= settled:
-                if sibling.bound_at >= pod.bound_at - _TOGETHER:
-                    return key
-                # It may have started before the namespace lost something that they all need.
-                found = pod.namespace
-        return found
+        bound_by = settled if self.stage is Stage.RUN else math.inf
+        if (sibling := state.well_elsewhere(pod, pod.node, now, bound_by)) is None:
+            return None
+        # An older one may have started before the namespace lost something that they all need.
+        return key if sibling.bound_at >= pod.bound_at - _TOGETHER else pod.namespace
 
 
 def was_pinned(pod: Pod, state: State) -> bool:

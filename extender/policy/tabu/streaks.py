@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from itertools import takewhile
 from typing import NamedTuple
 
 from extender.model.objection import Cause
 from extender.model.pod import Pod
 from extender.model.resources import smallest
 from extender.model.settings import TabuSettings
+from extender.model.workload import Workload
 from extender.policy.index import Index
 from extender.policy.state import State
 from extender.policy.tabu.baseline import Baseline, Elsewhere
@@ -35,7 +37,7 @@ class Streaks:
         self._state = state
         self.strikes = Index[Place, str, Strike]()
         """By the pod's UID, oldest first."""
-        self._by_workload = Index[str, str, Strike]()
+        self._unredeemed = Index[tuple[Workload, Stage], str, Strike]()
         self._baselines = defaultdict[tuple[tuple[str, ...], Stage], Baseline](
             lambda: Baseline(settings.black_hole_window)
         )
@@ -53,13 +55,13 @@ class Streaks:
     def add(self, strike: Strike) -> None:
         place, pod = Place.of(strike.pod), strike.pod
         self.strikes.put(place, pod.uid, strike)
-        self._by_workload.put(pod.workload.key, pod.uid, strike)
+        self._unredeemed.put((pod.workload, strike.stage), pod.uid, strike)
         if len(self.strikes[place]) > _LONGEST:
             self._drop(next(iter(self.strikes[place].values())))
 
     def _drop(self, strike: Strike) -> None:
         self.strikes.drop(Place.of(strike.pod), strike.pod.uid)
-        self._by_workload.drop(strike.pod.workload.key, strike.pod.uid)
+        self._unredeemed.drop((strike.pod.workload, strike.stage), strike.pod.uid)
 
     def clear(self, place: Place) -> None:
         for strike in list(self.strikes.of(place).values()):
@@ -76,9 +78,11 @@ class Streaks:
                     self._drop(strike)
 
     def redeem(self, pod: Pod, stage: Stage, bound: float) -> None:
-        for strike in self._by_workload.of(pod.workload.key).values():
-            is_retry = pod.workload == strike.pod.workload and bound >= strike.at
-            strike.redeemed |= is_retry and stage is strike.stage and pod.node != strike.pod.node
+        oldest_first = self._unredeemed.of((pod.workload, stage)).values()
+        for strike in list(takewhile(lambda strike: strike.at <= bound, oldest_first)):
+            if pod.node != strike.pod.node:
+                strike.redeemed = True
+                self._unredeemed.drop((pod.workload, stage), strike.pod.uid)
 
     def expire(self, place: Place, now: float) -> None:
         for strike in list(self.strikes.of(place).values()):

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from matplotlib.figure import Figure as Canvas
 
-from loadtest import at_scale, cycle, routing, storm
+from loadtest import at_scale, cycle, release, routing, storm
 
 REPORTS = Path("reports")
 HEADER = "| Measure | tabu-extender | Against | Ratio | Target | Notes |\n|---|--:|---|--:|---|---|"
-PARTS = (cycle, routing, at_scale, storm)
+PARTS = (cycle, routing, release, at_scale, storm)
 """Each has a cluster of its own, the names of its ROWS, and `measure(rows, options)`."""
 
 

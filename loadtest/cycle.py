@@ -29,6 +29,8 @@ _RATES = {
     "cycle-unlimited": ("no rate limit", {"qps": -1}),
 }
 ROWS = tuple(_RATES)
+# No kubelet starts these pods, and they are not to be taken for stuck ones.
+_SETTINGS = large.SETTINGS | {"tabu": large.SETTINGS["tabu"] | {"stuckAfter": "2h"}}
 
 
 def measure(rows, options):
@@ -47,7 +49,7 @@ def measure(rows, options):
 
 def compare(cluster, rate, pods, rounds):
     """For each round, the time for a pod: alone, with the baseline, and with us."""
-    extender = cluster.service(large.SETTINGS)
+    extender = cluster.service(_SETTINGS)
     extender.start()
     arms = [
         Arm(cluster, "alone", rate),

@@ -39,7 +39,8 @@ def test_the_api_server_and_the_controllers_accept_every_fault():
             objects.job("fails", retries=0), objects.cronjob("cron", schedule="@every 2s")
         )
         until(lambda: cluster.api.get(job)["status"].get("failed"), "the Job to fail")
-        until(lambda: len(cluster.pods("cron", "Succeeded")) >= 2, "two runs")
+        # A Job is named for its minute, so whatever the schedule, the second may be a minute later.
+        until(lambda: len(cluster.pods("cron", "Succeeded")) >= 2, "two runs", 120)
         until(lambda: not any(statuses.is_ready(cluster.pods(app)[0]) for app in apps), "trouble")
 
         [stuck] = cluster.pods("no-sandbox")

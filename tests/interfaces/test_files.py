@@ -177,7 +177,10 @@ AS_JSON = json.dumps(yaml.safe_load(HEAD) | {"values": [1e9, "\U0001f680"]})
     [
         HEAD + "values:" + "".join(f"\n- {value}" for value in SCALARS.split() + COMPOUNDS),
         f"{AS_JSON}{AS_JSON}\n{AS_JSON}",
-        f"{AS_JSON}\n---\n{HEAD}",
+        pytest.param(
+            f"{AS_JSON}\n---\n{HEAD}",
+            marks=pytest.mark.skipif(kubernetes_version() == "1.32", reason="its kubectl cannot"),
+        ),
         f"\ufeff{HEAD}---#next\n\ufeff{HEAD}",
     ],
     ids=["values", "concatenated-json", "json-then-yaml", "joined-files"],

@@ -29,12 +29,14 @@ _RATES = {
     "cycle-unlimited": ("no rate limit", {"qps": -1}),
 }
 ROWS = tuple(_RATES)
+# On a busy host the rounds go on, until the ends of the ratio's interval are this close.
+_FEWEST_ROUNDS, _MOST_ROUNDS, _STEADY = 18, 72, 1.25
 # No kubelet starts these pods, and they are not to be taken for stuck ones.
 _SETTINGS = large.SETTINGS | {"tabu": large.SETTINGS["tabu"] | {"stuckAfter": "2h"}}
 
 
 def measure(rows, options):
-    nodes, pods, rounds = (100, 5, 3) if options.tiny else (1000, 30, 18)
+    nodes, pods, rounds = (100, 5, 3) if options.tiny else (1000, 30, None)
     with Cluster(bare=True) as cluster:
         seed(cluster.plane, itertools.chain(large.basics(), large.nodes(nodes)))
         with on_separate_cores(cluster):
@@ -42,7 +44,8 @@ def measure(rows, options):
                 times = compare(cluster, {"clientConnection": rate}, pods, options.rounds or rounds)
                 ours, theirs = added(times)
                 alone = statistics.median(one for one, _, _ in times)
-                note = f"alone {alone:,.0f} µs; {interval(times)}"
+                low, high = interval(times)
+                note = f"alone {alone:,.0f} µs; ratio {low:.2f} to {high:.2f}, {len(times)} rounds"
                 measure = f"Added to the scheduler's cycle, {name}"
                 yield Figure(measure, ours, theirs, "µs", GO, 2, note)
 
@@ -58,12 +61,15 @@ def compare(cluster, rate, pods, rounds):
     ]
     for arm in arms:
         arm.turn(pods)  # To open its connections and grow its heap.
-    times = []
-    for order in itertools.islice(itertools.cycle(itertools.permutations(arms)), rounds):
+    times, most = [], rounds or _MOST_ROUNDS
+    for order in itertools.islice(itertools.cycle(itertools.permutations(arms)), most):
         taken = {arm: arm.turn(pods) for arm in order}
         times.append([taken[arm] for arm in arms])
+        if not rounds and is_steady(times):
+            break
     extender.process.send_signal(signal.SIGCONT)
-    assert extender.metric("request_duration_seconds_count", verb="filter") == pods * (rounds + 1)
+    calls = extender.metric("request_duration_seconds_count", verb="filter")
+    assert calls == pods * (len(times) + 1)
     assert not extender.metric("stale")
     for process in (process for arm in arms for process in arm.processes):
         stop(process)
@@ -119,9 +125,16 @@ def added(times):
     )
 
 
+def is_steady(times):
+    if len(times) < _FEWEST_ROUNDS or len(times) % 6:  # Each order of the three must count alike.
+        return False
+    low, high = interval(times)
+    return high <= low * _STEADY
+
+
 def interval(times):
-    """How far to trust the ratio, by resampling the rounds."""
+    """How far to trust the ratio, at 90%, by resampling the rounds."""
     chance = random.Random(0)
     draws = (added(chance.choices(times, k=len(times))) for _ in range(2000))
     ratios = sorted(Figure("", *draw, "", "", None).ratio for draw in draws)
-    return f"ratio {ratios[100]:.2f} to {ratios[-100]:.2f}, at 90%"
+    return ratios[100], ratios[-100]

@@ -42,6 +42,9 @@ class AssumedPods(Rule):
 
     def assume(self, pod: Pod, nodes: frozenset[str], now: float) -> None:
         self.forget(pod.uid)
+        # Share the set with the pod before, so that finding its load compares no names.
+        if self._pods and (last := next(reversed(self._pods.values())).nodes) == nodes:
+            nodes = last
         self._pods[pod.uid] = _Assumed(pod, nodes, now)
         self._by_workload.put(pod.workload, pod.uid, None)
         if nodes:

@@ -163,6 +163,8 @@ class Holds(Rule):
             if node in self._outdated:
                 self._refresh(node, now)
                 yield None
+        # A set never shrinks, and to walk one that once had every node costs a third of a call.
+        self._outdated = self._outdated.copy()
 
     def _due(self, now: float) -> set[str]:
         self._outdate(*self._deadlines.due(now))

@@ -68,7 +68,9 @@ def main():
             for pod in cluster.pods(f"app-{turn - 5}", "Running")[:2]:
                 with contextlib.suppress(Refused):
                     cluster.api.evict(pod)
-            readings.append(psutil.Process(extender.process.pid).memory_info().rss / 1e6)
+            # Less the pages of files, which the kernel may take back at any time and hide a leak.
+            memory = psutil.Process(extender.process.pid).memory_info()
+            readings.append((memory.rss - memory.shared) / 1e6)
             time.sleep(0.4)
         pods, turns = len(cluster.kubelets.history), len(readings)
 
@@ -76,7 +78,7 @@ def main():
         statistics.median(readings[turns * n // 10 : turns * (n + 1) // 10]) for n in range(10)
     ]
     print(f"{pods:,} pods and {turns:,} nodes came and went.")
-    print("Resident MB in each tenth of the run:", " ".join(f"{value:.1f}" for value in tenths))
+    print("Anonymous MB in each tenth of the run:", " ".join(f"{value:.1f}" for value in tenths))
     return int(tenths[-1] > tenths[4] * ALLOWED_GROWTH)
 
 

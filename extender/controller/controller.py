@@ -10,6 +10,7 @@ from extender.cluster.watching.view import View
 from extender.controller.daemons import DaemonReporter
 from extender.controller.events import EventWriter
 from extender.controller.evictions import Evictor
+from extender.controller.heap import trim_heap
 from extender.controller.memory import MemoryWriter
 from extender.controller.upkeep import Waker, keep_up
 from extender.policy.engine import Engine
@@ -38,6 +39,7 @@ class Controller:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.view.run())
             tasks.create_task(keep_up(self._engine))
+            tasks.create_task(trim_heap())
             for loop in (self.waker, self.memory, self.events, self.evictor, self.daemons):
                 tasks.create_task(loop.run())
             if self._contends:
